@@ -1,0 +1,74 @@
+"""Unity ML-Agents' hierarchical timers on OpenTelemetry spans."""
+
+from typing import TYPE_CHECKING, Any
+
+from otel_timers.run import identity as _identity
+from otel_timers.run import lifecycle as _lifecycle
+from otel_timers.run.lifecycle import configure, shutdown, write_timing_tree
+from otel_timers.run.mlagents import patch_mlagents
+from otel_timers.timers.api import (
+    add_metadata,
+    get_timer_root,
+    get_timer_tree,
+    merge_gauges,
+    reset_timers,
+    set_gauge,
+)
+from otel_timers.timers.decorators import timed
+from otel_timers.timers.stack import TimerStack
+from otel_timers.timers.threads import get_timer_stack_for_thread
+from otel_timers.timers.timer import FuncT as FuncT
+from otel_timers.timers.timer import hierarchical_timer
+from otel_timers.tree.document import TIMER_FORMAT_VERSION
+from otel_timers.tree.gauges import GaugeNode
+from otel_timers.tree.nodes import TimerNode
+from otel_timers.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from otel_timers.tracing.processor import TimerTreeProcessor
+
+__all__ = [
+    "TIMER_FORMAT_VERSION",
+    "GaugeNode",
+    "TimerNode",
+    "TimerStack",
+    "TimerTreeProcessor",
+    "add_metadata",
+    "configure",
+    "get_timer_root",
+    "get_timer_stack_for_thread",
+    "get_timer_tree",
+    "hierarchical_timer",
+    "merge_gauges",
+    "patch_mlagents",
+    "reset_timers",
+    "set_gauge",
+    "shutdown",
+    "timed",
+    "write_timing_tree",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """The SDK is imported only by programs that use it."""
+    if name != "TimerTreeProcessor":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from otel_timers.settings.otel import hidden, read_otel_settings
+    from otel_timers.settings.reading import Reader
+
+    with hidden(read_otel_settings(Reader()).ignored):
+        from otel_timers.tracing.processor import TimerTreeProcessor
+    return TimerTreeProcessor
+
+
+def _report(document: dict[str, Any], trace_ids: dict[str, str]) -> None:
+    from otel_timers.reports.at_exit import print_report  # which imports rich
+
+    print_report(document, trace_ids)
+
+
+# Pickles name these classes by their public home, which will not move.
+GaugeNode.__module__ = TimerNode.__module__ = TimerStack.__module__ = __name__
+
+# The command itself is no run: it must not write a JSON file over the one it was asked to show.
+_lifecycle.start(_report, wait_for_timers=_identity.program_name() in ("otel-timers", __name__))

@@ -1,0 +1,1 @@
+"""Getting records out, without the program ever waiting on a network."""

@@ -1,0 +1,90 @@
+"""Where finished spans go: our own outboxes, or the application's `TracerProvider`."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable
+from time import monotonic
+from typing import Protocol
+
+from opentelemetry.sdk.trace import SpanProcessor, Tracer, TracerProvider
+
+from otel_timers.export.outbox import Outbox
+from otel_timers.tracing.records import SpanRecord
+from otel_timers.tracing.sdk import to_spans
+
+_SPANS_BETWEEN_FLUSHES = 512  # a big profile would overrun the application's queue
+
+
+class Destination(Protocol):
+    def put(self, records: list[SpanRecord], *, final: bool = False) -> None:
+        """What is `final` is never dropped for want of room."""
+
+    def close(self, deadline: float) -> None:
+        """Start the last delivery. May block, so the program's own threads never call it."""
+
+    def wait(self, deadline: float) -> list[str]:
+        """Describe what has not been delivered by the deadline."""
+
+
+class Outboxes:
+    def __init__(self, outboxes: list[Outbox]) -> None:
+        self._outboxes = outboxes
+
+    def put(self, records: list[SpanRecord], *, final: bool = False) -> None:
+        for outbox in self._outboxes:
+            if final:
+                outbox.put_first(records)
+            else:
+                for record in records:
+                    outbox.put(record)
+
+    def close(self, deadline: float) -> None:
+        for outbox in self._outboxes:
+            outbox.close()
+
+    def wait(self, deadline: float) -> list[str]:
+        return [problem for outbox in self._outboxes if (problem := outbox.wait(deadline))]
+
+
+class Application:
+    """The application's provider. We add spans and flush, and never shut it down."""
+
+    def __init__(self, provider: TracerProvider, tracer: Tracer) -> None:
+        self._provider, self._processor = provider, tracer.span_processor
+        self._flushed = threading.Event()
+
+    def put(self, records: list[SpanRecord], *, final: bool = False) -> None:
+        for number, span in enumerate(to_spans(records), 1):
+            self._processor.on_end(span)
+            if number % _SPANS_BETWEEN_FLUSHES == 0:
+                self._provider.force_flush()
+
+    def close(self, deadline: float) -> None:
+        self._provider.force_flush(max(1, int((deadline - monotonic()) * 1000)))
+        self._flushed.set()
+
+    def wait(self, deadline: float) -> list[str]:
+        if self._flushed.wait(max(0.0, deadline - monotonic())):
+            return []
+        return ["the application's TracerProvider did not deliver the last spans in time"]
+
+    def before_its_shutdown(self, callback: Callable[[], None]) -> None:
+        """Processors shut down in order, so only one ahead of the exporter can save the root."""
+
+        class Notice(SpanProcessor):
+            def shutdown(self) -> None:
+                callback()
+
+            def force_flush(self, timeout_millis: int = 30000) -> bool:
+                return True
+
+        if hasattr(self._processor, "_span_processors"):
+            self._processor._span_processors = (Notice(), *self._processor._span_processors)
+
+
+def print_spans(records: list[SpanRecord]) -> None:
+    """What the SDK's console exporter prints."""
+    sys.stdout.write("".join(span.to_json() + "\n" for span in to_spans(records)))
+    sys.stdout.flush()

@@ -1,0 +1,2 @@
+def print_report(document, trace_ids):
+    print(trace_ids)

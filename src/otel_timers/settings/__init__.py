@@ -1,0 +1,1 @@
+"""Every setting, defined once: ours in `timers`, OpenTelemetry's in `otel`."""

@@ -1,0 +1,1 @@
+"""The data: a tree of totals, and gauges. Knows nothing of OpenTelemetry, files or settings."""
