@@ -27,7 +27,8 @@ def only_warning(result):
 
 @both_protocols
 @pytest.mark.parametrize(
-    ("behaviour", "cause"), [("refuse", "refused|unavailable"), ("hang", "no answer"), (503, "unavailable")]
+    ("behaviour", "cause"),
+    [("refuse", "refused|unavailable"), ("hang", "no answer"), (503, "unavailable")],
 )
 def test_a_broken_collector(programs, collector, behaviour, cause):
     collector.behaviour = behaviour

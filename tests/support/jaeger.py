@@ -30,7 +30,7 @@ class Jaeger:
         self.addresses = {name: f"127.0.0.1:{free_port()}" for name in _ADDRESSES}
         environment = {**os.environ, **self.addresses, "OTEL_TRACES_SAMPLER": "always_off"}
         self._servers = []
-        for config in ("tests/servers/jaeger/config.yaml", "collector-config.yaml"):
+        for config in ("tests/tools/jaeger/config.yaml", "collector-config.yaml"):
             with open(folder / "servers.log", "a") as log:
                 command = [binary, "--config", PROJECT / config]
                 self._servers.append(subprocess.Popen(command, env=environment, stderr=log))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import socket
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 
@@ -20,10 +21,10 @@ def program_name() -> str:
     return "python" if argv[0] in ("", "-", "-c") else script.name
 
 
-def run_id_argument() -> str | None:
+def run_id_argument(arguments: list[str]) -> str | None:
     """The value of the program's `--run-id`. The last one wins, as in argparse."""
     found = None
-    for previous, argument in zip(sys.argv, sys.argv[1:], strict=False):
+    for previous, argument in pairwise(["", *arguments]):
         if argument.startswith("--run-id="):
             found = argument.partition("=")[2]
         elif previous == "--run-id":

@@ -52,7 +52,7 @@ class Parent:
         """For a process that was not forked. One that was is always a worker."""
         if any(argument.startswith("from multiprocessing.") for argument in sys.orig_argv):
             return True
-        same_run_id = identity.run_id_argument() in (None, self.run_id)
+        same_run_id = identity.run_id_argument(sys.argv) in (None, self.run_id)
         return same_run_id and not self.has_as_rank() and telling_variables() == self.variables
 
 

@@ -85,7 +85,7 @@ def make_plan(origin: Origin) -> Plan:
     started = time.localtime(origin.epoch_ns / 1e9 + origin.start)
     run_id = (
         settings.run_id
-        or (None if origin.is_worker else identity.run_id_argument())
+        or (None if origin.is_worker else identity.run_id_argument(sys.argv))
         or (launcher.run_id if launcher else None)
         or f"{origin.program}-{time.strftime('%Y%m%d-%H%M%S', started)}"
     )

@@ -8,7 +8,14 @@ from typing import Any
 
 from otel_timers.masking import mask_metadata
 from otel_timers.tracing.records import Attributes, SpanIds, SpanRecord, new_id
-from otel_timers.tree.document import Block, Document, children_of, new_block, new_document
+from otel_timers.tree.document import (
+    GAUGE_KEYS,
+    Block,
+    Document,
+    children_of,
+    new_block,
+    new_document,
+)
 
 _METADATA = "timers.metadata."
 _LAST_NS = 2**63 - 1
@@ -89,7 +96,7 @@ def from_profile(records: Sequence[SpanRecord]) -> Document:
 
 def _gauge(values: Attributes) -> dict[str, Any]:
     """Infinities travel as text."""
-    standard = [key for key in ("value", "min", "max", "count") if key in values]
+    standard = [key for key in GAUGE_KEYS if key in values]
     keys = standard + sorted(values.keys() - {*standard, "name", "timers.index"})
     return {
         key: float(values[key]) if isinstance(values[key], str) else values[key] for key in keys

@@ -7,6 +7,9 @@ from typing import Any
 from otel_timers.tree.nodes import TimerNode
 
 TIMER_FORMAT_VERSION = "0.1.0"
+GAUGE_KEYS = ("value", "min", "max", "count")
+PARTIAL = "partial_totals"
+"""The metadata key under which a document made from some of a run's spans says so."""
 
 Block = dict[str, Any]
 """One node: `total`, `count`, `is_parallel` if true, `self`, and `children` if any."""

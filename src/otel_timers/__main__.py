@@ -1,0 +1,5 @@
+import sys
+
+from otel_timers.cli import main
+
+sys.exit(main())

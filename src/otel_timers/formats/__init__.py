@@ -1,0 +1,1 @@
+"""Readers and writers. Every reader yields, and every writer takes, a timers document."""

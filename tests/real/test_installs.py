@@ -1,0 +1,98 @@
+"""The package as users get it: from a wheel, from git, and beside the real ML-Agents."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from support.programs import CACHE, PROJECT
+from support.spans import assert_profile_equals, timeline
+from support.trees import counts
+
+pytestmark = pytest.mark.real
+MLAGENTS_PYTHON = CACHE / "mlagents" / "bin" / "python"
+
+
+def check(*command):
+    subprocess.run([str(word) for word in command], check=True)
+
+
+def install(python, folder, requirement, *options):
+    assert shutil.which(python), f"{python} is missing: run `make tools`"
+    check(python, "-m", "venv", folder, *options)
+    check(folder / "bin" / "pip", "install", "--quiet", requirement)
+    check(folder / "bin" / "pip", "check")
+    return folder / "bin"
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_copy_runs_the_example(programs, collector, tmp_path, origin):
+    requirement = f"git+file://{PROJECT}"
+    if origin == "wheel":
+        check(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", tmp_path, PROJECT)
+        (requirement,) = tmp_path.glob("*.whl")
+    command = install(sys.executable, tmp_path / "venv", requirement) / "otel-timers"
+    example = shutil.copy(PROJECT / "examples" / "train.py", tmp_path)
+    variables = {"OTEL_TIMERS_JSON": programs.json, **collector.variables}
+    assert programs.finish(programs.launch([command, "run", example], **variables)).status == 0
+    if sys.version_info >= (3, 11):
+        assert_profile_equals(collector.spans, programs.tree())
+    page = programs.launch([command, "convert", "demo_timers.json", "--to", "html"])
+    assert "minibatch" in programs.finish(page).quiet().stdout
+
+
+def test_a_bare_install_beside_mlagents_breaks_nothing(programs, collector, tmp_path):
+    scripts = install(MLAGENTS_PYTHON, tmp_path / "venv", PROJECT, "--system-site-packages")
+    command = [scripts / "python", programs.write("import mlagents_envs.environment")]
+    (warning,) = programs.finish(programs.launch(command, **collector.variables)).warnings
+    assert "otel-timers[mlagents]" in warning
+
+
+@pytest.fixture(scope="module")
+def mlagents(tmp_path_factory):
+    """On top of ML-Agents' environment, which stays as it is."""
+    folder = tmp_path_factory.mktemp("mlagents")
+    return install(MLAGENTS_PYTHON, folder, f"{PROJECT}[mlagents]", "--system-site-packages")
+
+
+def train(programs, launcher, *options, **variables):
+    command = [*launcher, PROJECT / "examples" / "train_corridor.py", "--steps=3000", *options]
+    result = programs.finish(programs.launch(command, **variables))
+    assert result.status == 0, result.stderr
+    assert "otel-timers:" not in result.stderr
+    assert (programs.folder / "results/corridor/Corridor.onnx").exists()
+    return counts(
+        json.loads((programs.folder / "results/corridor/run_logs/timers.json").read_text())
+    )
+
+
+@pytest.mark.parametrize(
+    ("method", "threaded", "protocol"),
+    [
+        ("fork", [], "grpc"),
+        ("fork", ["--threaded"], "http/protobuf"),
+        ("spawn", [], "http/protobuf"),
+        ("spawn", ["--threaded"], "grpc"),
+    ],
+)
+def test_unchanged_mlagents_trains(programs, jaeger, mlagents, method, threaded, protocol):
+    run_id = f"{method}-{len(threaded)}"
+    variables = {"OTEL_TIMERS_JSON": programs.json, "OTEL_TIMERS_RUN_ID": run_id}
+    launcher, options = [mlagents / "otel-timers", "run"], [f"--start-method={method}", *threaded]
+    ours = train(programs, launcher, *options, **variables, **jaeger.variables(protocol))
+    # Spawned, because a forked legacy worker wrongly inherits an open timer.
+    legacy = train(programs, [mlagents / "python"], "--start-method=spawn", *threaded)
+    assert ours.keys() == legacy.keys()
+
+    advance = "TrainerController.start_learning/TrainerController.advance"
+    workers = f"{advance}/env_step/workers"
+    assert ours[advance] == ours[f"{advance}/env_step"] == ours[workers]
+    assert ours[f"{workers}/worker_root"] == ours[f"{workers}/worker_root/CorridorEnv.step"]
+    assert counts(programs.tree()) == ours  # nothing that ML-Agents merged is counted again
+
+    spans = jaeger.spans_of_run("train_corridor", run_id)
+    assert_profile_equals(spans, programs.tree())
+    steps = [span for path, span in timeline(spans) if path == "worker/CorridorEnv.step"]
+    assert len({span.resource["process.pid"] for span in steps}) == 2
