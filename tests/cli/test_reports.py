@@ -25,7 +25,7 @@ def rows(output):
 
 
 def names(output):
-    return [row[0] for row in rows(output)[1:] if "%" in row[-1]]
+    return [row[0] for row in rows(output)[1:] if row and "%" in row[-1]]
 
 
 def test_shares_are_of_the_run_or_of_the_parallel_branch(cli):

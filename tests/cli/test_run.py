@@ -16,9 +16,12 @@ LEGACY_USER = """
     def work():
         assert mlagents_envs.timers.__name__ == "otel_timers"
 
+    def in_worker():
+        work()
+
     if __name__ == "__main__":
         work()
-        worker = multiprocessing.get_context(sys.argv[1]).Process(target=work)
+        worker = multiprocessing.get_context(sys.argv[1]).Process(target=in_worker)
         worker.start(), worker.join()
         print(sys.argv[2:])
         sys.exit(3)
@@ -42,8 +45,8 @@ def test_an_unchanged_program_and_its_workers_get_our_timers(programs, collector
 
 def test_the_swap_as_a_function_works_after_the_import(programs):
     source = LEGACY_USER.replace(
-        "        work()\n",
-        "        import otel_timers; otel_timers.patch_mlagents(); work()\n",
+        '"__main__":\n',
+        '"__main__":\n        import otel_timers; otel_timers.patch_mlagents()\n',
     )
     command = [sys.executable, programs.write(source, prelude=""), "spawn"]
     result = programs.finish(programs.launch(command, OTEL_TIMERS_JSON=programs.json))
@@ -74,3 +77,16 @@ def test_a_missing_program(programs):
         127,
         "otel-timers: missing.py: no such script or command\n",
     )
+
+
+@posix_only
+def test_a_program_that_replaces_itself_is_still_the_run(programs):
+    source = """
+        if len(sys.argv) == 2:
+            os.execv(sys.executable, [sys.executable, *sys.argv, "again"])
+        with hierarchical_timer("step"):
+            pass
+    """
+    assert programs.command("run", programs.write(source), "--run-id=x").status == 0
+    assert counts(json.loads((programs.folder / "x_timers.json").read_text())) == {"step": 1}
+    assert not list(programs.temporary.iterdir())

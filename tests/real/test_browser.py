@@ -85,4 +85,4 @@ def test_speedscope_opens_it(browser, programs):
     page = browser.new_page(offline=True)
     page.goto((CACHE / "speedscope" / "index.html").as_uri())
     page.set_input_files("input[type=file]", programs.folder / "out.speedscope.json")
-    expect(page.get_by_text("main thread")).to_be_visible(timeout=60_000)
+    expect(page.get_by_text("main thread (1/2)")).to_be_visible(timeout=60_000)

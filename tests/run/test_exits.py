@@ -62,10 +62,13 @@ def test_timers_never_closed_end_innermost_first(programs, collector):
 
 
 @posix_only
-def test_ctrl_c(programs, collector):
+@pytest.mark.parametrize("report", ["false", "true"])
+def test_ctrl_c(programs, collector, report):
     source = "signal.signal(signal.SIGINT, signal.default_int_handler)\nif True:"
     source += WAITING.format("time.sleep(100)")
-    result = signalled(programs, source, signal.SIGINT, **collector.variables)
+    result = signalled(
+        programs, source, signal.SIGINT, OTEL_TIMERS_REPORT=report, **collector.variables
+    )
     assert result.status == -signal.SIGINT
     assert_finished(programs, collector)
 

@@ -1,8 +1,12 @@
 import json
 import os
 import socket
+import ssl
 import sys
 
+import trustme
+
+from support.collector import Collector
 from support.programs import posix_only
 from support.spans import timeline
 from support.trees import counts
@@ -92,3 +96,15 @@ def test_configure_after_shutdown_starts_a_new_run(programs):
     ).quiet()
     second = json.loads((programs.folder / "second.json").read_text())
     assert counts(programs.tree()) == counts(second) == {"step": 1}
+
+
+def test_tls_with_a_private_authority(programs):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(programs.folder / "ca.pem")
+    collector = Collector(tls=context)
+    try:
+        programs.run(STEP, OTEL_EXPORTER_OTLP_CERTIFICATE="ca.pem", **collector.variables).quiet()
+    finally:
+        collector.stop()
+    assert len(timeline(collector.spans)) == 2

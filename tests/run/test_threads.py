@@ -1,5 +1,8 @@
+import sys
+
 import pytest
 
+from support.programs import posix_only
 from support.spans import assert_profile_equals, timeline
 from support.trees import counts, parallel
 
@@ -84,3 +87,27 @@ def test_thousands_of_short_threads_leave_only_their_sum(programs, collector):
     """
     assert int(programs.run(WORK + source, **collector.variables).quiet().stdout) < 5
     assert counts(programs.tree()) == {"threads": 3000, "threads/work": 15_000}
+
+
+@posix_only
+@pytest.mark.parametrize("ending", ["pass", "os.kill(os.getpid(), 15); time.sleep(100)"])
+def test_gevent_greenlets_count_as_threads(programs, collector, ending):
+    source = f"""
+        from gevent import monkey; monkey.patch_all()
+        import gevent, os, time
+        from otel_timers import hierarchical_timer
+
+        @hierarchical_timer("work")
+        def work():
+            time.sleep(0.01)
+
+        work()
+        gevent.joinall([gevent.spawn(work) for _ in range(5)])
+        {ending}
+    """
+    variables = {"OTEL_TIMERS_JSON": programs.json, **collector.variables}
+    process = programs.launch([sys.executable, programs.write(source, prelude="")], **variables)
+    result = programs.finish(process, seconds=60)
+    assert (result.status, result.stderr) == (0 if ending == "pass" else -15, "")
+    assert counts(programs.tree()) == {"work": 1, "threads": 5, "threads/work": 5}
+    assert_profile_equals(collector.spans, programs.tree())

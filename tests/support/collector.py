@@ -26,7 +26,8 @@ def values(attributes):
 class Collector:
     """`behaviour` is "accept", "hang", or an HTTP status to answer with."""
 
-    def __init__(self, protocol="http/protobuf"):
+    def __init__(self, protocol="http/protobuf", tls=None):
+        self._tls = tls
         self.protocol, self.port, self.behaviour = protocol, 0, "accept"
         self.spans, self.metrics, self.requests, self.headers = [], [], [], []
         self.contacted = threading.Event()
@@ -35,7 +36,7 @@ class Collector:
 
     @property
     def url(self):
-        return f"http://127.0.0.1:{self.port}"
+        return f"{'https' if self._tls else 'http'}://127.0.0.1:{self.port}"
 
     @property
     def variables(self):
@@ -84,6 +85,8 @@ class Collector:
                 pass
 
         server = ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
+        if self._tls:
+            server.socket = self._tls.wrap_socket(server.socket, server_side=True)
         server.handle_error = lambda *args: None  # a client that has given up
         self.port = server.server_port
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()

@@ -12,6 +12,7 @@ import subprocess
 import sys
 from dataclasses import asdict
 from importlib.util import find_spec
+from io import FileIO
 from pathlib import Path
 from typing import Any
 
@@ -52,48 +53,54 @@ class Courier:
     def __init__(self, endpoint: Endpoint, ignored_variables: frozenset[str]) -> None:
         self._endpoint = endpoint
         self._environment = {k: v for k, v in os.environ.items() if k not in ignored_variables}
-        self._helper: subprocess.Popen[bytes] | None = None
+        # Unbuffered, so that a forked child inherits no half-written batch.
+        self._pipes: tuple[FileIO, FileIO] | None = None
+        self._process: subprocess.Popen[bytes] | None = None
 
-    def start(self) -> subprocess.Popen[bytes]:
-        if self._helper is None:
-            package_folder = str(Path(__file__).parents[2])
-            path = [*(str(entry) for entry in sys.path if entry), package_folder]
-            self._helper = subprocess.Popen(
-                [sys.executable, "-S", "-c", _LAUNCH, *path],
-                bufsize=0,  # a forked child must inherit no half-written buffer
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                env=self._environment,
-                start_new_session=True,  # out of reach of Ctrl-C
-                creationflags=_WINDOWS_NO_WINDOW_OWN_GROUP if sys.platform == "win32" else 0,
-            )
+    def start(self) -> tuple[FileIO, FileIO]:
+        """Returns the pipes for requests and for answers."""
+        if (pipes := self._pipes) is None:
+            (its_input, requests), (answers, its_output) = _pipe(), _pipe()
+            path = [*(str(entry) for entry in sys.path if entry), str(Path(__file__).parents[2])]
+            with its_input, its_output:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-S", "-c", _LAUNCH, *path],
+                    stdin=its_input,
+                    stdout=its_output,
+                    stderr=subprocess.DEVNULL,
+                    env=self._environment,
+                    start_new_session=True,  # out of reach of Ctrl-C
+                    creationflags=_WINDOWS_NO_WINDOW_OWN_GROUP if sys.platform == "win32" else 0,
+                )
+                _write(requests, asdict(self._endpoint))
+            pipes = self._pipes = requests, answers
             if hasattr(os, "fork"):
-                self._helper.wait()
-            self._write(self._helper, asdict(self._endpoint))
-        return self._helper
+                self._process.wait()
+        return pipes
 
     def send(self, records: list[Any]) -> None:
-        helper = self.start()
-        assert helper.stdout is not None
         try:
-            self._write(helper, [vars(record) for record in records])
-            failure = json.loads(helper.stdout.readline())
+            requests, answers = self.start()
+            _write(requests, [vars(record) for record in records])
+            failure = json.loads(answers.readline())
         except (OSError, ValueError):
             self.stop()
             failure = "the exporting process stopped"
         if failure:
             raise DeliveryError(failure)
 
-    @staticmethod
-    def _write(helper: subprocess.Popen[bytes], message: object) -> None:
-        assert helper.stdin is not None
-        unsent = memoryview(json.dumps(message, default=str).encode() + b"\n")
-        while unsent:
-            unsent = unsent[helper.stdin.write(unsent) :]
-
     def stop(self) -> None:
-        helper, self._helper = self._helper, None
-        for pipe in (helper.stdin, helper.stdout) if helper else ():
-            if pipe is not None:
-                pipe.close()
+        pipes, self._pipes = self._pipes, None
+        for pipe in pipes or ():
+            pipe.close()
+
+
+def _pipe() -> tuple[FileIO, FileIO]:
+    reading, writing = os.pipe()
+    return FileIO(reading), FileIO(writing, "w")
+
+
+def _write(pipe: FileIO, message: object) -> None:
+    unsent = memoryview(json.dumps(message, default=str).encode() + b"\n")
+    while unsent:
+        unsent = unsent[pipe.write(unsent) :]

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import sys
-import threading
 from collections.abc import Callable
 from time import monotonic
 from typing import Protocol
 
 from opentelemetry.sdk.trace import SpanProcessor, Tracer, TracerProvider
 
+from otel_timers.background import Flag
 from otel_timers.export.outbox import Outbox
 from otel_timers.tracing.records import SpanRecord
 from otel_timers.tracing.sdk import to_spans
@@ -53,7 +53,7 @@ class Application:
 
     def __init__(self, provider: TracerProvider, tracer: Tracer) -> None:
         self._provider, self._processor = provider, tracer.span_processor
-        self._flushed = threading.Event()
+        self._flushed = Flag()
 
     def put(self, records: list[SpanRecord], *, final: bool = False) -> None:
         for number, span in enumerate(to_spans(records), 1):
@@ -66,7 +66,7 @@ class Application:
         self._flushed.set()
 
     def wait(self, deadline: float) -> list[str]:
-        if self._flushed.wait(max(0.0, deadline - monotonic())):
+        if self._flushed.wait(deadline - monotonic()):
             return []
         return ["the application's TracerProvider did not deliver the last spans in time"]
 

@@ -22,6 +22,7 @@ from otel_timers.tracing.records import SpanRecord
 from otel_timers.tracing.sdk import to_spans
 
 _KNOWN_CAUSES = {
+    r"CERTIFICATE_VERIFY_FAILED": "its certificate is not trusted",
     r"(?i)refused": "connection refused",
     r"(?i)timed out|due to timeout|DEADLINE_EXCEEDED": "no answer in time",
     r"(?i)resolve|DNS|not known": "unknown host",
@@ -43,6 +44,11 @@ class _StopAtFirstFailure(logging.Handler):
 def serve() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a scheduler signals every process of a job
     logging.getLogger("opentelemetry.exporter").addHandler(_StopAtFirstFailure(logging.WARNING))
+    if any(
+        re.fullmatch(r"OTEL_EXPORTER_OTLP_(TRACES_|METRICS_)?CERTIFICATE", n) for n in os.environ
+    ):
+        for outranking in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):  # `requests` would prefer these
+            os.environ.pop(outranking, None)
     sender = _Sender(Endpoint(**json.loads(sys.stdin.buffer.readline())))
     # Sending is on another thread, so that this one sees the program end.
     thread = ThreadPoolExecutor(1)

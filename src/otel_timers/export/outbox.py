@@ -6,11 +6,10 @@ was lost, and its flush ignores the timeout.
 
 from __future__ import annotations
 
-import threading
+from _queue import Empty, SimpleQueue  # `queue` has these too, until gevent replaces them
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any
 
@@ -38,7 +37,7 @@ class Outbox:
         self._cause: str | None = None
         self._failing_since: float | None = None
         self._closing = self._abandoned = False
-        self._done = threading.Event()
+        self._done = background.Flag()
         background.start(self._work)
 
     def put(self, item: Any) -> None:
@@ -66,7 +65,7 @@ class Outbox:
 
     def wait(self, deadline: float) -> str | None:
         """After `close`: wait for delivery, and describe what was not delivered."""
-        self._done.wait(max(0.0, deadline - monotonic()))
+        self._done.wait(deadline - monotonic())
         self._abandoned = True
         self._wake.put(None)
         unsent, causes = self._accepted - self._delivered, []

@@ -89,5 +89,6 @@ def _explain(error: json.JSONDecodeError, original: str) -> str:
     elif not error.doc[error.pos :].strip() or error.msg.startswith("Unterminated"):
         cause = "the file ends too soon"
     else:
-        cause = f"not valid JSON ({error.msg.removesuffix(' at').lower()})"
+        expected = error.msg.removesuffix(" at").lower()
+        cause = f"not valid JSON at {error.doc[error.pos]!r} ({expected})"
     return f"line {error.lineno}, column {column}: {cause}"

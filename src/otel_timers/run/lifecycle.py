@@ -187,6 +187,17 @@ def _exit(process: _Process) -> None:
     if process is _process:
         with suppress(KeyboardInterrupt):  # a second Ctrl-C: the user will not wait
             process.shutdown(uncaught_error())
+        _keep_ctrl_c_status()
+
+
+def _keep_ctrl_c_status() -> None:
+    """Python ends by SIGINT if the last source it ran raised KeyboardInterrupt.
+
+    Any import during the hook that builds a dataclass runs source too, and makes it forget.
+    """
+    if type(getattr(sys, "last_value", None)) is KeyboardInterrupt and not hasattr(sys, "ps1"):
+        with suppress(KeyboardInterrupt):
+            exec("raise KeyboardInterrupt")
 
 
 def _before_fork() -> None:

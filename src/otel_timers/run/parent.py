@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -26,6 +27,8 @@ class Parent:
     run_id: str
     program: str
     folder: str
+    pid: int
+    json_template: str | None
     json_path: str | None
     spool: str | None
     traceparent: str | None
@@ -37,9 +40,18 @@ class Parent:
     @staticmethod
     def from_environment() -> Parent | None:
         try:
-            return Parent(**json.loads(os.environ[VARIABLE]))
+            parent = Parent(**json.loads(os.environ[VARIABLE]))
         except (KeyError, TypeError, ValueError):
             return None
+        if parent.pid == os.getpid() and parent.is_listening():
+            with suppress(OSError):
+                os.rmdir(parent.spool or "")
+            return None  # it is this process, before it replaced itself with `exec`
+        return parent
+
+    def is_listening(self) -> bool:
+        """False once it has finished, and on another machine."""
+        return self.spool is not None and os.path.isdir(self.spool)
 
     def publish(self) -> None:
         os.environ[VARIABLE] = json.dumps(asdict(self))
@@ -53,7 +65,8 @@ class Parent:
         if any(argument.startswith("from multiprocessing.") for argument in sys.orig_argv):
             return True
         same_run_id = identity.run_id_argument(sys.argv) in (None, self.run_id)
-        return same_run_id and not self.has_as_rank() and telling_variables() == self.variables
+        same_settings = same_run_id and telling_variables() == self.variables
+        return same_settings and not self.has_as_rank() and self.is_listening()
 
 
 def telling_variables() -> list[str]:

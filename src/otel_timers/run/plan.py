@@ -89,13 +89,6 @@ def make_plan(origin: Origin) -> Plan:
         or (launcher.run_id if launcher else None)
         or f"{origin.program}-{time.strftime('%Y%m%d-%H%M%S', started)}"
     )
-    json_path = None
-    if settings.json is not None:
-        is_rank = launcher is not None and not origin.is_worker
-        json_path = identity.json_path(settings.json, run_id, origin.folder, one_of_many=is_rank)
-        if parent and json_path == parent.json_path and not origin.is_worker:
-            json_path = identity.with_suffix(json_path, str(os.getpid()))
-
     is_relayed = bool(origin.is_worker and parent and parent.traceparent and parent.spool)
     is_traced = bool(is_relayed or provider or otel.traces or otel.console)
     if origin.is_worker and settings.spans == "none":
@@ -109,13 +102,30 @@ def make_plan(origin: Origin) -> Plan:
         provider=provider,
         around=origin.around if provider else None,
         traceparent=(launcher.traceparent if launcher else None) or otel.traceparent,
-        json_path=json_path,
+        json_path=_json_path(settings.json, run_id, origin) if settings.json else None,
         metrics=None if origin.is_worker else otel.metrics,
         is_worker=origin.is_worker,
         is_timing=origin.is_timing,
         is_relayed=is_relayed,
         is_traced=is_traced and not otel.disabled,
     )
+
+
+def _json_path(template: str, run_id: str, origin: Origin) -> str | None:
+    """A worker's is its parent's, unless the template asks for one of its own."""
+    parent = origin.parent
+    if parent is None:
+        return identity.json_path(template, run_id, origin.folder)
+    is_rank = parent.has_as_rank()
+    if (
+        origin.is_worker
+        and template == parent.json_template
+        and not (is_rank or "{pid" in template)
+    ):
+        return parent.json_path
+    path = identity.json_path(template, run_id, origin.folder, one_of_many=is_rank)
+    is_taken = path == parent.json_path and not origin.is_worker
+    return identity.with_suffix(path, str(os.getpid())) if is_taken else path
 
 
 def global_provider() -> TracerProvider | None:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic, perf_counter
 
+from otel_timers import background
 from otel_timers.diagnostics import contained, warn
 from otel_timers.run import saving
 from otel_timers.run.parent import Parent, telling_variables
@@ -41,9 +42,9 @@ class Run:
         self._pid = os.getpid()
         self._scheduler = Scheduler()
         self._windows = Windows(origin.start)
-        self._saving = threading.Lock()
+        self._saving = background.new_lock()
         self._finisher: dict[str, int] = {}
-        self._finished = threading.Event()
+        self._finished = background.Flag()
         self._workers: Workers | None = None
         self._spool: SpoolWriter | None = None
         if not origin.is_worker:
@@ -85,6 +86,8 @@ class Run:
             run_id=facts.run_id,
             program=facts.program,
             folder=self._origin.folder,
+            pid=self._pid,
+            json_template=self._plan.settings.json,
             json_path=self._plan.json_path,
             spool=self._workers.address if self._workers else None,
             traceparent=traces.traceparent if traces else None,
@@ -137,9 +140,9 @@ class Run:
         self.finish(wait_for_workers=True)  # a job scheduler signals them at the same time
 
     def seconds_to_finish(self) -> float | None:
-        if self._finished.is_set():
+        if self._finished.is_set:
             return 0.0
-        if self._finisher.get("thread") == threading.get_ident():
+        if self._finisher.get("thread") == background.get_ident():
             return None
         return self._plan.settings.shutdown_timeout + 2.0  # the JSON is not held to the timeout
 
@@ -147,7 +150,7 @@ class Run:
 
     def finish(self, error: BaseException | None = None, *, wait_for_workers: bool = False) -> None:
         """The shutdown hook. A second caller waits for the first."""
-        me = threading.get_ident()
+        me = background.get_ident()
         if self.is_finishing or self._finisher.setdefault("thread", me) != me:
             self._finished.wait(self.seconds_to_finish() or 0)
             return
@@ -226,6 +229,6 @@ class Run:
 
     def _deliver(self, deadline: float) -> None:
         closed = self._scheduler.submit(lambda: self.telemetry.close(deadline))
-        closed.wait(max(0.0, deadline - monotonic()))
+        closed.wait(deadline - monotonic())
         if problems := self.telemetry.wait(deadline):
             warn("; ".join(problems))

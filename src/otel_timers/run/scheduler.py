@@ -5,9 +5,8 @@ It exists from the start because some Pythons cannot start a thread during exit.
 
 from __future__ import annotations
 
-import threading
+from _queue import Empty, SimpleQueue  # `queue` has these too, until gevent replaces them
 from collections.abc import Callable
-from queue import Empty, SimpleQueue
 from time import monotonic
 
 from otel_timers import background
@@ -18,7 +17,7 @@ Job = Callable[[], None]
 
 class Scheduler:
     def __init__(self) -> None:
-        self._requests: SimpleQueue[tuple[Job, threading.Event] | None] = SimpleQueue()
+        self._requests: SimpleQueue[tuple[Job, background.Flag] | None] = SimpleQueue()
         self._intervals: dict[Job, float] = {}
         background.start(self._work)
 
@@ -27,9 +26,9 @@ class Scheduler:
         self._intervals = {job: seconds for job, seconds in intervals.items() if seconds > 0}
         self.submit(lambda: None)
 
-    def submit(self, job: Job) -> threading.Event:
-        """Returns an event that is set when the job is done. Safe in a signal handler."""
-        done = threading.Event()
+    def submit(self, job: Job) -> background.Flag:
+        """Returns a flag that is set when the job is done. Safe in a signal handler."""
+        done = background.Flag()
         self._requests.put((job, done))
         return done
 

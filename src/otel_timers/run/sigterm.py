@@ -13,7 +13,6 @@ import os
 import signal
 import sys
 import threading
-import time
 from contextlib import suppress
 from types import FrameType
 from typing import Any, Protocol
@@ -43,7 +42,7 @@ class _Handler:
             self.watcher.wake()
             if (seconds := run.seconds_to_finish()) is not None:
                 try:
-                    time.sleep(seconds)  # the watcher ends the process before this is over
+                    background.sleep(seconds)  # the watcher ends the process before this is over
                 finally:
                     _die()
             return

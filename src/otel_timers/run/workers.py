@@ -6,6 +6,7 @@ import os
 import threading
 import time
 
+from otel_timers import background
 from otel_timers.run.spool import SpoolReader, WorkerTotals
 from otel_timers.timers.snapshot import Totals, subtract_merged_copy, unmerged_totals
 from otel_timers.timers.threads import get_timer_stack_for_thread, other_threads
@@ -63,7 +64,7 @@ class Workers:
         """Hear no more, after giving the workers `patience` seconds to finish."""
         deadline = time.monotonic() + patience
         while time.monotonic() < deadline and not all(r.is_final for _, r in self.spool.totals()):
-            time.sleep(0.02)
+            background.sleep(0.02)
         self.spool.close()
 
     def take_spans(self, limit: float) -> list[SpanRecord]:

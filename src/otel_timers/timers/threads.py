@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections import deque
 
+from otel_timers import background
 from otel_timers.timers.observer import watch
 from otel_timers.timers.snapshot import Totals, unmerged_totals
 from otel_timers.timers.stack import TimerStack
@@ -21,7 +22,7 @@ class _Registry:
         self.others: dict[TimerStack, None] = {}  # of all threads but the main one, in order
         self.gone: deque[TimerStack] = deque()  # whose Thread object no longer exists
         self.retired = Totals()
-        self.lock = threading.Lock()
+        self.lock = background.new_lock()
 
     def add(self, thread: threading.Thread, stack: TimerStack) -> None:
         key = id(thread)  # a subclass of Thread need not be hashable

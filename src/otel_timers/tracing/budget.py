@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 _DAY = 86_400.0
-_CURVE = 0.3  # releases 3 % in a second, 38 % in an hour, 81 % in a day, and never all
+_CURVE = 0.25  # releases 6 % in a second, 45 % in an hour, 84 % in a day, and never all
 
 
 @dataclass

@@ -12,6 +12,7 @@ from otel_timers.tree.nodes import MAX_PATHS
 
 _SLOW_FACTOR = 3.0
 _BURST = 8  # calls in a row for one sample, so that it shows a loop's whole step
+_LONGEST_GAP = 1.0  # seconds between samples, while their pool has room
 
 
 class Selection:
@@ -53,7 +54,7 @@ class TellingCalls(Selection):
         self._budget = Budget(spans)
         self._run_start = run_start
         self._histories: dict[int, _History] = {}
-        self._burst_left = _BURST
+        self._burst_left = 1
         self._next_sample = run_start
 
     def start(self) -> None:
@@ -98,12 +99,14 @@ class TellingCalls(Selection):
         return self._histories.setdefault(call.node._path, _History())
 
     def _sample(self, call: Call) -> str | None:
-        pool = self._budget.sample
+        pool, age = self._budget.sample, call.start - self._run_start
         taken = self._budget.spend(pool, _spans_needed(call))
         self._burst_left -= 1
         if self._burst_left <= 0 or not taken:
-            self._burst_left = _BURST
-            self._next_sample = self._run_start + pool.opens_at() if taken else math.inf
+            # The pool fills fastest at the start. Spent as it came, it would all go there.
+            self._burst_left = _BURST if age > 1 else 1
+            next_age = max(pool.opens_at(), age + min(age / 4, _LONGEST_GAP))
+            self._next_sample = self._run_start + next_age if taken else math.inf
             watch.wake_at(self._next_sample)
         return "sample" if taken else None
 

@@ -110,10 +110,10 @@ class Timeline:
     def end(self, now: float, error: BaseException | None) -> None:
         """End the spans of open timers, innermost first, and then the root span."""
         self.stop_observing()
-        while self._open:
-            call, span = self._open.popitem()
-            span.set_attribute("timers.unfinished", True)
-            span.end(self._ns(max(now, call.start)))
+        for call in reversed(self._open.copy()):
+            if (span := self._open.pop(call, None)) is not None:  # or its thread has just ended it
+                span.set_attribute("timers.unfinished", True)
+                span.end(self._ns(max(now, call.start)))
         calls = calls_so_far() - self._calls_before
         self.root.set_attribute("timers.calls", calls)
         self.root.set_attribute("timers.calls_without_span", max(0, calls - self.spans_started))
