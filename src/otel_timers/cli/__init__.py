@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ _COMMANDS = (run, show, diff, send, merge, convert)
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
+    gc.disable()  # its passes over a big tree make the time grow faster than the tree
     try:
         if words[:1] == ["run"] and words[1:2] not in ([], ["-h"], ["--help"]):
             options = argparse.Namespace(program=words[1:])  # argparse would eat "--" and "-m"
@@ -33,6 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    finally:
+        gc.enable()
 
 
 def _parser() -> argparse.ArgumentParser:

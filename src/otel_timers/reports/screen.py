@@ -30,13 +30,20 @@ class Row:
     style: str = "none"
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would redirect standard output and exit, which is not ours to do in a program."""
+        raise BrokenPipeError
+
+
 class Screen:
     def __init__(self, stream: TextIO) -> None:
-        self._console = Console(file=stream)
+        self._console = _Console(file=stream, force_jupyter=False)
+        self._is_ascii = self._console.options.ascii_only
         self.width = max(self._console.width, 40)
 
     def glyphs(self, drawing: str) -> str:
-        return drawing.translate(_TO_ASCII) if self._console.options.ascii_only else drawing
+        return drawing.translate(_TO_ASCII) if self._is_ascii else drawing
 
     def say(self, text: str = "", style: str = "none") -> None:
         """A line of any length: the terminal wraps it, and it can be copied whole."""

@@ -10,7 +10,8 @@ from otel_timers.timers.observer import FIRST_CALLS, SLOW_SECONDS, watch
 from otel_timers.tracing.budget import Budget, Pool
 from otel_timers.tree.nodes import MAX_PATHS
 
-_SLOW_FACTOR = 3.0
+_SLOW_FACTOR = 3.0  # times the path's mean, for a call that sets a record
+_REPEATED_SLOW_FACTOR = 10.0  # for any other; less would fill the timeline with jitter
 _BURST = 8  # calls in a row for one sample, so that it shows a loop's whole step
 _LONGEST_GAP = 1.0  # seconds between samples, while their pool has room
 
@@ -89,7 +90,8 @@ class TellingCalls(Selection):
             if elapsed > 1.25 * history.slowest and self._admit(call, budget.slowest, end):
                 history.slowest = elapsed
                 return "slow"
-            if self._admit(call, budget.repeat, end):
+            stands_out = elapsed * count >= _REPEATED_SLOW_FACTOR * total
+            if stands_out and self._admit(call, budget.repeat, end):
                 return "slow"
         return None
 
