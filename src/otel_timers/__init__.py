@@ -14,11 +14,11 @@ from otel_timers.timers.api import (
     reset_timers,
     set_gauge,
 )
+from otel_timers.timers.call import FuncT as FuncT
+from otel_timers.timers.call import hierarchical_timer
 from otel_timers.timers.decorators import timed
 from otel_timers.timers.stack import TimerStack
 from otel_timers.timers.threads import get_timer_stack_for_thread
-from otel_timers.timers.timer import FuncT as FuncT
-from otel_timers.timers.timer import hierarchical_timer
 from otel_timers.tree.document import TIMER_FORMAT_VERSION
 from otel_timers.tree.gauges import GaugeNode
 from otel_timers.tree.nodes import TimerNode

@@ -3,7 +3,6 @@ import shutil
 
 import jsonschema
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from support.files import HOSTILE_NAMES, SAMPLES, expected, hostile, timer
 from support.programs import CACHE
@@ -14,6 +13,8 @@ pytestmark = pytest.mark.real
 
 @pytest.fixture(scope="module")
 def browser():
+    from playwright.sync_api import sync_playwright  # which `make test` can do without
+
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     assert chromium, "Chromium is not on PATH"
     with sync_playwright() as playwright:
@@ -85,4 +86,5 @@ def test_speedscope_opens_it(browser, programs):
     page = browser.new_page(offline=True)
     page.goto((CACHE / "speedscope" / "index.html").as_uri())
     page.set_input_files("input[type=file]", programs.folder / "out.speedscope.json")
-    expect(page.get_by_text("main thread (1/2)")).to_be_visible(timeout=60_000)
+    page.get_by_text("main thread (1/2)").wait_for()
+    assert "speedscope" in page.title()

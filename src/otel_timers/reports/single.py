@@ -13,14 +13,15 @@ _NUMBERS_WIDTH = 52  # about what the columns after the name take
 
 
 def show_run(screen: Screen, document: Document, view: View) -> None:
-    entries, lanes = split(document)
+    entries, _ = split(document)
     note_if_partial(screen, document)
     if view.flat:
         _show_flat(screen, entries, view)
     else:
         lines = outline(entries, view, indent_step(screen, entries), untimed=True)
-        screen.table(["timer", "calls", "total", "self", "mean", "share "], [*map(_row, lines)])
-        if len(lanes) > 1:
+        rows = [_row(line) for line in lines]
+        screen.table(["timer", "calls", "total", "self", "mean", "share "], rows)
+        if any(row.is_parallel for row in rows):
             legend = "∥ ran in parallel: a share of that parallel work, not of the run"
             screen.say(screen.glyphs(legend), "cyan")
         note_if_hidden(screen, entries, view)

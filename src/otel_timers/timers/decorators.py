@@ -12,9 +12,9 @@ import types
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any, cast
 
+from otel_timers.timers.call import Call, FuncT, hierarchical_timer
 from otel_timers.timers.generators import Slices, first_step
 from otel_timers.timers.stack import TimerStack
-from otel_timers.timers.timer import FuncT, Timer, hierarchical_timer
 
 _Function = Callable[..., Any]
 
@@ -43,7 +43,7 @@ def decorate(func: FuncT, name: str, stack: TimerStack | None) -> FuncT:
 def _function(func: _Function, name: str, stack: TimerStack | None) -> _Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         # `with hierarchical_timer(name, stack)`, spelled out: a fifth faster.
-        timer = Timer() if stack is None else hierarchical_timer(name, stack)
+        timer = Call() if stack is None else hierarchical_timer(name, stack)
         timer.name = name
         timer.__enter__()
         try:

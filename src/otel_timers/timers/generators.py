@@ -8,10 +8,9 @@ from itertools import takewhile
 from time import perf_counter
 from typing import Any
 
-from otel_timers.timers.call import Call
+from otel_timers.timers.call import Call, hierarchical_timer
 from otel_timers.timers.stack import TimerStack
 from otel_timers.timers.threads import thread_stack
-from otel_timers.timers.timer import hierarchical_timer
 
 
 class Slices:
@@ -26,7 +25,6 @@ class Slices:
     def __enter__(self) -> None:
         stack = self._explicit_stack or thread_stack()
         for call in self._paused:
-            call.stack = stack
             node = stack._open(call)
             if self._has_run:
                 node.count -= 1  # it was counted when it paused, and will be again

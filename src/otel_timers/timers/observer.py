@@ -10,10 +10,12 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from otel_timers.diagnostics import describe, warn_once
-from otel_timers.timers.call import Call
+
+if TYPE_CHECKING:
+    from otel_timers.timers.call import Call
 
 FIRST_CALLS = 3
 SLOW_SECONDS = 0.001

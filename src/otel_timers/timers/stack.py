@@ -30,8 +30,7 @@ class TimerStack:
 
     def __init__(self) -> None:
         self._beside = SideBySide()
-        self._bottom = bottom = Marker()
-        self._top: Call = bottom
+        self._bottom = self._top = bottom = Call()
         bottom.parent, bottom.stack, bottom.node = bottom, self, TimerNode()
         bottom.start, bottom.end, bottom.span = -math.inf, None, None
         self.reset()
@@ -68,7 +67,7 @@ class TimerStack:
     def push(self, name: str) -> TimerNode:
         """Step into the child `name`, without timing it."""
         marker = Marker()
-        marker.name, marker.stack = name, self
+        marker.name = name
         return self._open(marker)
 
     def pop(self) -> None:
@@ -113,7 +112,9 @@ class TimerStack:
         return cell[0]
 
     def _open(self, call: Call) -> TimerNode:
-        """Open any call. `Timer.__enter__` has a shortcut for the common case."""
+        """Open any call. `Call.__enter__` has a shortcut for the common case."""
+        if call is self._top:
+            raise RuntimeError(f"timer {call.name!r} is already open; make a new one to nest it")
         in_task = (
             _get_running_loop()
             or watch.span_trees  # spans, like tasks, follow the context and not the thread
@@ -122,8 +123,9 @@ class TimerStack:
         parent = self._current() if in_task else self._top
         for call_of_current_span in watch.span_trees:
             parent = call_of_current_span(parent)
+        call.stack = self
         call.parent = parent
-        call.node = node = parent.node.children.get(call.name) or parent.node.get_child(call.name)
+        call.node = node = parent.node.get_child(call.name)
         call.end = call.span = None
         call.start = start = perf_counter()
         count_call()
@@ -141,7 +143,7 @@ class TimerStack:
         return node
 
     def _close(self, call: Call, end: float, error: BaseException | None) -> None:
-        """Close any call. `Timer.__exit__` has a shortcut for the common case."""
+        """Close any call. `Call.__exit__` has a shortcut for the common case."""
         if call.end is not None:
             return
         beside, parent, elapsed = self._beside, call.parent, end - call.start

@@ -8,12 +8,10 @@ import weakref
 from collections import deque
 
 from otel_timers import background
+from otel_timers.timers.call import local
 from otel_timers.timers.observer import watch
 from otel_timers.timers.snapshot import Totals, unmerged_totals
 from otel_timers.timers.stack import TimerStack
-
-local = threading.local()
-"""Holds `stack`. Unlike a table of thread ids, it cannot pass a dead thread's stack on."""
 
 
 class _Registry:
