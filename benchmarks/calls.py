@@ -40,6 +40,17 @@ def with_block(make):
     return run
 
 
+def nested(timers):
+    timer = timers.hierarchical_timer
+
+    def run():
+        for _ in range(CALLS // 2):
+            with timer("outer"), timer("inner"):
+                pass
+
+    return run
+
+
 def floor():
     manager = Floor()
     for _ in range(CALLS):
@@ -95,6 +106,7 @@ def main():
     legacy_with = with_block(legacy.hierarchical_timer)
     cases = {
         "with": (with_block(ours.hierarchical_timer), legacy_with),
+        "with, nested": (nested(ours), nested(legacy)),
         "@timed": (decorated(ours), decorated(legacy)),
         "with, in an asyncio task": (in_task(ours), in_task(legacy)),
         "worker step": (worker_step(ours), worker_step(legacy)),

@@ -15,7 +15,7 @@ def test_imports_run_one_way(layer):
         forbidden.append("opentelemetry")
     imported = [
         node.module
-        for path in (SOURCE / layer).glob("*.py")
+        for path in (SOURCE / layer).rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text("utf-8")))
         if isinstance(node, ast.ImportFrom)
     ]

@@ -90,3 +90,9 @@ def test_a_program_that_replaces_itself_is_still_the_run(programs):
     assert programs.command("run", programs.write(source), "--run-id=x").status == 0
     assert counts(json.loads((programs.folder / "x_timers.json").read_text())) == {"step": 1}
     assert not list(programs.temporary.iterdir())
+
+
+def test_a_helper_script_started_after_the_run_leaves_nothing(programs):
+    source = "import subprocess; shutdown(); subprocess.run([sys.executable, '-c', 'pass'])"
+    result = programs.command("run", programs.write(source))
+    assert (result.stderr.count("root"), len(list(programs.folder.glob("*.json")))) == (1, 1)

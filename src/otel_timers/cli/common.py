@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from otel_timers.diagnostics import describe
 from otel_timers.formats.sources import Source, load
-from otel_timers.run.files import replace_file
+from otel_timers.run.outputs.files import replace_file
 from otel_timers.text import printable
 from otel_timers.tree.document import PARTIAL
 

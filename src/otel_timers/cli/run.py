@@ -11,8 +11,8 @@ import sys
 
 from otel_timers.cli.common import CommandError
 from otel_timers.diagnostics import describe
-from otel_timers.run import parent
 from otel_timers.run.mlagents import python_path_with_bootstrap
+from otel_timers.run.workers import parent
 from otel_timers.settings.timers import UNDER_RUN
 
 

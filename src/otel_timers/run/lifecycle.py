@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from otel_timers import background
 from otel_timers.diagnostics import contained, describe, warn
 from otel_timers.run import sigterm
-from otel_timers.run.files import replace_file
-from otel_timers.run.parent import Parent
+from otel_timers.run.outputs.files import replace_file
 from otel_timers.run.plan import Origin, application_span, global_provider, make_plan
 from otel_timers.run.run import Reporter, Run, uncaught_error
+from otel_timers.run.workers.parent import Parent
 from otel_timers.settings.reading import Reader
 from otel_timers.settings.timers import parse_overrides
 from otel_timers.timers import threads
@@ -109,7 +109,8 @@ def start(reporter: Reporter, *, wait_for_timers: bool) -> None:
             after_in_parent=sigterm.after_fork_in_parent,
             after_in_child=_after_fork_in_child,
         )
-    if not wait_for_timers:
+    # A helper script that merely inherits a run's settings should not leave a file of its own.
+    if not (wait_for_timers or (parent and parent.is_same_run())):
         _process.refresh()
 
 

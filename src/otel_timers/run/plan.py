@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from otel_timers.diagnostics import warn_once
 from otel_timers.run import identity
 from otel_timers.run.facts import Facts
-from otel_timers.run.parent import Parent
+from otel_timers.run.workers.parent import Parent
 from otel_timers.settings.otel import Endpoint, OtelSettings, read_otel_settings
 from otel_timers.settings.reading import Reader
 from otel_timers.settings.timers import Settings, read_settings

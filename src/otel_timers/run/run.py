@@ -12,14 +12,14 @@ from time import monotonic, perf_counter
 
 from otel_timers import background
 from otel_timers.diagnostics import contained, warn
-from otel_timers.run import saving
-from otel_timers.run.parent import Parent, telling_variables
+from otel_timers.run.outputs import saving
+from otel_timers.run.outputs.telemetry import Telemetry
+from otel_timers.run.outputs.windows import Windows
 from otel_timers.run.plan import Origin, Plan
 from otel_timers.run.scheduler import Scheduler
-from otel_timers.run.spool import SpoolWriter
-from otel_timers.run.telemetry import Telemetry
-from otel_timers.run.windows import Windows
-from otel_timers.run.workers import Workers
+from otel_timers.run.workers.parent import Parent, telling_variables
+from otel_timers.run.workers.reports import Workers
+from otel_timers.run.workers.spool import SpoolWriter
 from otel_timers.timers.snapshot import Totals
 from otel_timers.tree.document import Document
 
@@ -43,7 +43,7 @@ class Run:
         self._scheduler = Scheduler()
         self._windows = Windows(origin.start)
         self._saving = background.new_lock()
-        self._finisher: dict[str, int] = {}
+        self._finisher: dict[str, int] = {}  # `setdefault` elects one thread, with no lock
         self._finished = background.Flag()
         self._workers: Workers | None = None
         self._spool: SpoolWriter | None = None

@@ -7,7 +7,7 @@ import threading
 import time
 
 from otel_timers import background
-from otel_timers.run.spool import SpoolReader, WorkerTotals
+from otel_timers.run.workers.spool import SpoolReader, WorkerTotals
 from otel_timers.timers.snapshot import Totals, subtract_merged_copy, unmerged_totals
 from otel_timers.timers.threads import get_timer_stack_for_thread, other_threads
 from otel_timers.tracing.records import SpanRecord

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from otel_timers.diagnostics import contained, warn_once
 from otel_timers.export.courier import Courier, why_unavailable
-from otel_timers.run.meter import Meter
+from otel_timers.run.outputs.meter import Meter
 from otel_timers.run.plan import Plan
-from otel_timers.run.spool import SpoolWriter
+from otel_timers.run.workers.spool import SpoolWriter
 from otel_timers.settings.otel import hidden
 
 if TYPE_CHECKING:
-    from otel_timers.run.traces import Traces
+    from otel_timers.run.outputs.traces import Traces
 
 
 class Telemetry:
@@ -71,7 +71,7 @@ class Telemetry:
             old.discard()
         if plan.is_traced:
             with hidden(plan.otel.ignored):
-                from otel_timers.run.traces import start_traces  # which imports the SDK
+                from otel_timers.run.outputs.traces import start_traces  # which imports the SDK
 
                 relay = self._spool if plan.is_relayed else None
                 self.traces = start_traces(plan, relay, self._on_provider_shutdown)

@@ -7,10 +7,10 @@ import threading
 
 from otel_timers.diagnostics import describe, warn_once
 from otel_timers.run import identity
-from otel_timers.run.files import replace_file
+from otel_timers.run.outputs.files import replace_file
 from otel_timers.run.plan import Origin, Plan
-from otel_timers.run.spool import SpoolWriter
-from otel_timers.run.workers import Workers, own_totals
+from otel_timers.run.workers.reports import Workers, own_totals
+from otel_timers.run.workers.spool import SpoolWriter
 from otel_timers.timers.snapshot import Totals, totals_of
 from otel_timers.timers.stack import TimerStack
 from otel_timers.timers.threads import get_timer_stack_for_thread, other_threads

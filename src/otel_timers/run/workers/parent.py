@@ -64,9 +64,13 @@ class Parent:
         """For a process that was not forked. One that was is always a worker."""
         if any(argument.startswith("from multiprocessing.") for argument in sys.orig_argv):
             return True
+        return self.is_same_run() and self.is_listening()
+
+    def is_same_run(self) -> bool:
+        """Whether nothing marks this process as a run or a rank of its own."""
         same_run_id = identity.run_id_argument(sys.argv) in (None, self.run_id)
         same_settings = same_run_id and telling_variables() == self.variables
-        return same_settings and not self.has_as_rank() and self.is_listening()
+        return same_settings and not self.has_as_rank()
 
 
 def telling_variables() -> list[str]:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from otel_timers.run.files import replace_file
+from otel_timers.run.outputs.files import replace_file
 from otel_timers.tracing.records import SpanRecord
 
 

@@ -15,7 +15,7 @@ from otel_timers.export.destinations import Application, Destination, Outboxes, 
 from otel_timers.export.outbox import DeliveryError, Outbox
 from otel_timers.masking import mask
 from otel_timers.run.plan import Plan
-from otel_timers.run.spool import SpoolWriter
+from otel_timers.run.workers.spool import SpoolWriter
 from otel_timers.tracing.profile import to_profile
 from otel_timers.tracing.records import SpanIds, SpanRecord, new_ids
 from otel_timers.tracing.sdk import private_provider, sampled_context, tracer_of

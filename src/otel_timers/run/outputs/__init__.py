@@ -1,0 +1,1 @@
+"""What a run produces: the JSON file, traces, window profiles and metrics."""

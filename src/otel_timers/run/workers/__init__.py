@@ -1,0 +1,1 @@
+"""What passes between a run and the processes that it starts."""
