@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import sys
 from contextlib import suppress
@@ -27,6 +28,7 @@ def programs(tmp_path):
     for process in programs.started:
         with suppress(OSError):
             os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()
+    shutil.rmtree(programs.temporary, ignore_errors=True)
 
 
 @pytest.fixture

@@ -88,7 +88,7 @@ def test_a_disk_that_fills_up_keeps_the_previous_file(programs):
     limit = "\n    import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
     assert "too large" in only_warning(programs.run(limit + PROGRAM))
     assert programs.json.read_text() == "previous"
-    assert sorted(os.listdir(programs.folder)) == ["program.py", "timers.json", "tmp"]
+    assert sorted(os.listdir(programs.folder)) == ["program.py", "timers.json"]
 
 
 @pytest.mark.parametrize(

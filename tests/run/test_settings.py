@@ -31,7 +31,7 @@ def test_with_nothing_set_the_library_leaves_no_mark(programs):
     name = programs.write(source, prelude="")
     empty = dict.fromkeys(["OTEL_TIMERS_JSON", "OTEL_TIMERS_SPANS", "OTEL_TRACES_EXPORTER"], "")
     programs.finish(programs.launch([sys.executable, name], **empty)).quiet()
-    assert sorted(os.listdir(programs.folder)) == ["program.py", "tmp"]
+    assert os.listdir(programs.folder) == ["program.py"]
 
 
 @posix_only
@@ -54,7 +54,7 @@ def test_exporting_is_invisible_to_the_program(programs, collector):
 
 
 def test_the_path_takes_placeholders_and_is_fixed_at_the_start(programs):
-    source = f"os.chdir('tmp'); print(os.getpid())\n{STEP}"
+    source = f"os.chdir(os.environ['TMPDIR']); print(os.getpid())\n{STEP}"
     template = "out/{run_id}/{host}-{rank}-{pid}.json"
     pid = programs.run(source, "--run-id=x", OTEL_TIMERS_JSON=template).quiet().stdout.strip()
     assert os.listdir(programs.folder / "out" / "x") == [f"{socket.gethostname()}-0-{pid}.json"]

@@ -1,7 +1,6 @@
 """An OTLP endpoint on loopback that records what it gets, and misbehaves on request."""
 
 import gzip
-import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -11,12 +10,6 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportM
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from support.spans import Span
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def values(attributes):
@@ -43,6 +36,8 @@ class Collector:
         return {
             "OTEL_EXPORTER_OTLP_ENDPOINT": self.url,
             "OTEL_EXPORTER_OTLP_PROTOCOL": self.protocol,
+            # A healthy collector gets all the time that a busy machine needs.
+            "OTEL_TIMERS_SHUTDOWN_TIMEOUT": "60000" if self.behaviour == "accept" else None,
         }
 
     def start(self):

@@ -5,11 +5,11 @@ import os
 import socket
 import subprocess
 import time
+from contextlib import ExitStack
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
-from support.collector import free_port
 from support.programs import CACHE, PROJECT, wait_for
 from support.spans import Span
 
@@ -23,11 +23,18 @@ _ADDRESSES = (
 )
 
 
+def free_ports(count):
+    with ExitStack() as held:
+        probes = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [probe.getsockname()[1] for probe in probes]
+
+
 class Jaeger:
     def __init__(self, folder):
         binary = CACHE / "jaeger"
         assert binary.exists(), f"{binary} is missing: run `make tools`"
-        self.addresses = {name: f"127.0.0.1:{free_port()}" for name in _ADDRESSES}
+        ports = zip(_ADDRESSES, free_ports(len(_ADDRESSES)), strict=True)
+        self.addresses = {name: f"127.0.0.1:{port}" for name, port in ports}
         environment = {**os.environ, **self.addresses, "OTEL_TRACES_SAMPLER": "always_off"}
         self._servers = []
         for config in ("tests/tools/jaeger/config.yaml", "collector-config.yaml"):
@@ -47,6 +54,7 @@ class Jaeger:
         return {
             "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{address}",
             "OTEL_EXPORTER_OTLP_PROTOCOL": protocol,
+            "OTEL_TIMERS_SHUTDOWN_TIMEOUT": "60000",  # all that a busy machine needs
         }
 
     def get(self, path, server="QUERY_HTTP_ADDRESS"):

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from dataclasses import dataclass
@@ -51,8 +52,7 @@ class Programs:
     def __init__(self, folder):
         self.folder = folder
         self.json = folder / "timers.json"
-        self.temporary = folder / "tmp"
-        self.temporary.mkdir()
+        self.temporary = Path(tempfile.mkdtemp())  # short: forkserver puts a socket in it
         self.started = []
 
     def write(self, source, name="program.py", prelude=PRELUDE):

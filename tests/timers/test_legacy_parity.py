@@ -32,7 +32,7 @@ PUBLIC = [
 )
 def test_random_programs_give_legacys_json(programs, collector, variables, exports_calls):
     command = [sys.executable, PROJECT / "tests/support/oracle.py"]
-    variables = {**variables, **collector.variables, "OTEL_TIMERS_SHUTDOWN_TIMEOUT": 60000}
+    variables = variables | collector.variables
     assert programs.finish(programs.launch(command, **variables)).quiet().stdout == "same\n"
     assert (len(of_kind(collector.spans, "call")) > 1) == exports_calls
 
