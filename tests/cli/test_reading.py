@@ -115,3 +115,8 @@ def test_standard_input_and_a_command_that_starts_no_run(programs):
     result = programs.command("merge", "-", stdin=OWN[0].read_text("utf-8"), **variables)
     assert json.loads(result.quiet().stdout) == expected(OWN[0])
     assert not programs.json.exists()
+
+
+def test_a_missing_self_is_worked_out():
+    bare = {"total": 3, "count": 1, "children": {"étape": {"total": 1, "count": 5}}}
+    assert parse(json.dumps(bare).encode()) == [CLEAN]

@@ -43,7 +43,14 @@ def _read_block(source: Any, block: Block) -> dict[str, Any]:
     total, is_parallel = _seconds(source, "total"), source.get("is_parallel", False)
     if not isinstance(is_parallel, bool):
         raise InputError("'is_parallel' should be true or false")
-    block.update(new_block(total, _count(source), is_parallel, _seconds(source, "self")))
+    if "self" in source:
+        self_time = _seconds(source, "self")
+    else:  # a child that has no proper total is refused in its own turn
+        totals = [child.get("total") for child in children.values() if isinstance(child, dict)]
+        self_time = max(
+            0.0, total - sum(t for t in totals if type(t) in (int, float) and 0 <= t < 1e15)
+        )
+    block.update(new_block(total, _count(source), is_parallel, self_time))
     if children:
         block["children"] = {name: {} for name in children}
     return children
