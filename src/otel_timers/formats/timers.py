@@ -46,7 +46,7 @@ def _read_block(source: Any, block: Block) -> dict[str, Any]:
     if "self" in source:
         self_time = _seconds(source, "self")
     else:  # a child that has no proper total is refused in its own turn
-        totals = [child.get("total") for child in children.values() if isinstance(child, dict)]
+        totals = [child.get("total", 0) for child in children.values() if isinstance(child, dict)]
         self_time = max(
             0.0, total - sum(t for t in totals if type(t) in (int, float) and 0 <= t < 1e15)
         )
