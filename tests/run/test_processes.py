@@ -97,7 +97,9 @@ def test_a_path_with_the_pid_gives_workers_files_too(programs):
 @start_methods
 def test_a_worker_that_raises_is_counted(programs, collector, method):
     result = programs.run(program("print(run(crash, '1 / 0'))"), method, **collector.variables)
-    assert (result.status, result.stdout, "otel" in result.stderr) == (0, "1\n", False)
+    assert (result.status, result.stdout) == (0, "1\n")
+    assert result.warnings[-1].startswith("ZeroDivisionError")
+    assert "otel-timers: " not in result.stderr
     assert counts(programs.tree())["processes/work"] == 1
 
 
