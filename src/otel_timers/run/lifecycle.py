@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from otel_timers import background
-from otel_timers.diagnostics import contained, describe, warn
+from otel_timers.diagnostics import contained, describe, is_interruption, warn
 from otel_timers.run import sigterm
 from otel_timers.run.outputs.files import replace_file
 from otel_timers.run.plan import Origin, application_span, global_provider, make_plan
@@ -40,6 +40,13 @@ class _Process:
 
     def refresh(self) -> None:
         """Read the settings again, and start or adjust the run."""
+        try:
+            self._refresh()
+        except BaseException:  # a signal handler has raised, and the program may well go on
+            self._refresh()
+            raise
+
+    def _refresh(self) -> None:
         origin = self.origin
         if self.is_shut_down or (origin.is_worker and not origin.is_timing):
             return
@@ -169,6 +176,8 @@ def write_timing_tree(summaries_dir: str | os.PathLike[str], run_id: str) -> Non
         path = os.path.join(summaries_dir, f"{run_id}_timers.json")
         replace_file(path, to_json(totals_of(threads.thread_stack()).to_document()))
     except Exception as error:
+        if is_interruption(error):
+            raise
         warn(f"could not write the timers to {path}: {describe(error)}")
 
 
@@ -186,8 +195,12 @@ def _finalize_last(process: _Process) -> None:
 
 def _exit(process: _Process) -> None:
     if process is _process:
-        with suppress(KeyboardInterrupt):  # a second Ctrl-C: the user will not wait
+        try:
             process.shutdown(uncaught_error())
+        except KeyboardInterrupt:  # a second Ctrl-C: the user will not wait
+            pass
+        except Exception as error:  # no code of the program is left to catch it
+            warn(f"a signal handler cut the last export short: {describe(error)}")
         _keep_ctrl_c_status()
 
 

@@ -48,10 +48,10 @@ def _function(func: _Function, name: str, stack: TimerStack | None) -> _Function
         timer.__enter__()
         try:
             result = func(*args, **kwargs)
+            timer.__exit__(None, None, None)  # in here, in case a signal cuts it short
         except BaseException as error:
             timer.__exit__(None, error, None)
             raise
-        timer.__exit__(None, None, None)
         return result
 
     return wrapper

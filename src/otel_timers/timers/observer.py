@@ -12,7 +12,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
-from otel_timers.diagnostics import describe, warn_once
+from otel_timers.diagnostics import describe, is_interruption, warn_once
 
 if TYPE_CHECKING:
     from otel_timers.timers.call import Call
@@ -54,6 +54,11 @@ def calls_so_far() -> int:
     return next(_calls) - next(_readings)  # reading a counter advances it
 
 
-def observer_failed(error: Exception) -> None:
-    if not isinstance(error, RecursionError):  # the program's own depth; no room to say so
-        warn_once("span", f"could not record a span: {describe(error)}")
+def absorb(error: BaseException) -> bool:
+    """Turn the observer's failure into a warning. Returns False if the program must see it."""
+    if isinstance(error, RecursionError):  # the program's own depth; no room to say so
+        return True
+    if is_interruption(error) or not isinstance(error, Exception):
+        return False
+    warn_once("span", f"could not record a span: {describe(error)}")
+    return True

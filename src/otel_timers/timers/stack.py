@@ -9,14 +9,9 @@ from asyncio import _get_running_loop
 from time import perf_counter
 from typing import Any
 
+from otel_timers.diagnostics import is_interruption
 from otel_timers.timers.call import Call, Marker
-from otel_timers.timers.observer import (
-    FIRST_CALLS,
-    SLOW_SECONDS,
-    count_call,
-    observer_failed,
-    watch,
-)
+from otel_timers.timers.observer import FIRST_CALLS, SLOW_SECONDS, absorb, count_call, watch
 from otel_timers.timers.tasks import SideBySide, trio_is_running
 from otel_timers.tree.document import TIMER_FORMAT_VERSION, new_document, to_block
 from otel_timers.tree.gauges import GaugeNode
@@ -138,8 +133,10 @@ class TimerStack:
         if (node.count < FIRST_CALLS or start > watch.due) and watch.observer is not None:
             try:
                 watch.observer.opened(call)
-            except Exception as error:
-                observer_failed(error)
+            except BaseException as error:
+                if not absorb(error):
+                    self._close(call, perf_counter(), error)  # `with` will not, if entering fails
+                    raise
         return node
 
     def _close(self, call: Call, end: float, error: BaseException | None) -> None:
@@ -148,29 +145,41 @@ class TimerStack:
             return
         beside, parent, elapsed = self._beside, call.parent, end - call.start
         in_task = call in beside.entered
-        inmost = beside.step_out(call) if in_task else self._top is call or self._cut_above(call)
-        if (call.span or error is not None or elapsed > SLOW_SECONDS) and watch.observer:
-            try:
+        if in_task:
+            inmost = beside.step_out(call)
+        else:
+            inmost = self._top is call or self._cut_above(call, end, error)
+        try:
+            if (call.span or error is not None or elapsed > SLOW_SECONDS) and watch.observer:
                 watch.observer.closed(call, end, error, inmost)
-            except Exception as failure:
-                observer_failed(failure)
-        call.add_time(elapsed)  # unless its span has just done so
-        if inmost and not in_task:
-            self._top = parent
-        elif beside.open_under:
-            beside.remove(call)
-            if in_task and parent.end is not None:  # it outlived the timer that started its task
-                call.node.is_parallel = True
-                if call.node is parent.node:  # past the depth limit: keep no endless chain
-                    call.parent = parent.parent
+        except Exception as failure:
+            if not absorb(failure):
+                raise
+        finally:
+            call.add_time(elapsed)  # unless its span has just done so
+            if inmost and not in_task:
+                self._top = parent
+            elif beside.open_under:
+                beside.remove(call)
+                if in_task and parent.end is not None:  # it outlived the timer around its task
+                    call.node.is_parallel = True
+                    if call.node is parent.node:  # past the depth limit: keep no endless chain
+                        call.parent = parent.parent
 
-    def _cut_above(self, call: Call) -> bool:
-        """If `call` closes before calls inside it, let those go on beside the stack."""
+    def _cut_above(self, call: Call, end: float, error: BaseException | None) -> bool:
+        """If `call` closes before calls inside it, let those go on beside the stack.
+
+        Unless a signal is the cause: it can raise just as Python enters a call's `__exit__`.
+        """
         inner: list[Call] = []
         for candidate in self._top.ancestry():
             if candidate is call:
+                is_signal = error is not None and is_interruption(error)
                 for straggler in inner:
-                    self._beside.add(straggler)
+                    if is_signal:
+                        self._close(straggler, end, error)
+                    else:
+                        self._beside.add(straggler)
                 return True
             inner.append(candidate)
         return False

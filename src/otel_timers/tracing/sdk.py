@@ -6,15 +6,9 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 
 from opentelemetry import trace
+from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import (
-    Event,
-    ReadableSpan,
-    SpanProcessor,
-    SynchronousMultiSpanProcessor,
-    Tracer,
-    TracerProvider,
-)
+from opentelemetry.sdk.trace import Event, ReadableSpan, Span, SpanProcessor, Tracer, TracerProvider
 from opentelemetry.sdk.trace.id_generator import IdGenerator, RandomIdGenerator
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, SpanContext, Status, StatusCode, TraceFlags, TraceState
@@ -46,6 +40,24 @@ class _ToRecords(SpanProcessor):
         self._emit(to_record(span, span.end_time or 0))
 
 
+class _Both(SpanProcessor):
+    """The SDK's own chain logs and swallows every exception, a signal handler's too."""
+
+    def __init__(self, ours: SpanProcessor, theirs: SpanProcessor) -> None:
+        self._ours, self._theirs = ours, theirs
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        self._ours.on_start(span, parent_context)
+        self._theirs.on_start(span, parent_context)
+
+    def _on_ending(self, span: Span) -> None:  # called only by SDKs that have it
+        self._theirs._on_ending(span)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        self._ours.on_end(span)
+        self._theirs.on_end(span)
+
+
 def tracer_of(provider: TracerProvider) -> Tracer | None:
     """A tracer that leaves the `random` module alone, or None if the SDK is disabled."""
     tracer = provider.get_tracer(SCOPE, __version__)
@@ -59,19 +71,18 @@ def tracer_of(provider: TracerProvider) -> Tracer | None:
 
 def with_processor(tracer: Tracer, processor: SpanProcessor) -> Tracer:
     """A tracer whose spans, unlike the provider's others, also pass through `processor`."""
-    both = SynchronousMultiSpanProcessor()  # type: ignore[no-untyped-call]
-    both.add_span_processor(processor)
-    both.add_span_processor(tracer.span_processor)
     tracer = copy.copy(tracer)
-    tracer.span_processor = both
+    tracer.span_processor = _Both(processor, tracer.span_processor)  # type: ignore[assignment]
     return tracer
 
 
 def private_provider(resource: Attributes, emit: Callable[[SpanRecord], None]) -> TracerProvider:
     """A provider with no exit hook of its own, whose finished spans go to `emit`."""
-    provider = TracerProvider(resource=Resource(resource), shutdown_on_exit=False)
-    provider.add_span_processor(_ToRecords(emit))
-    return provider
+    return TracerProvider(
+        resource=Resource(resource),
+        shutdown_on_exit=False,
+        active_span_processor=_ToRecords(emit),  # type: ignore[arg-type]  # not chained: see _Both
+    )
 
 
 def is_timer_span(span: object) -> bool:

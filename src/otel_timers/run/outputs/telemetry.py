@@ -26,10 +26,10 @@ class Telemetry:
         self._replaced: list[Traces] = []  # by `configure`, after they had spans
 
     def follow(self, plan: Plan) -> None:
-        previous, self._plan = self._plan, plan
-        if previous is None or not plan.traces_like(previous):
+        if self._plan is None or not plan.traces_like(self._plan):
             with contained("set up tracing"):
                 self._replace_traces(plan)
+        self._plan = plan
         if self.meter is None and plan.metrics is not None:
             if problem := why_unavailable(plan.metrics):
                 warn_once(problem, problem)
