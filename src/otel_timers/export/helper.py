@@ -13,7 +13,7 @@ import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
-from typing import Any
+from typing import Any, BinaryIO
 
 from otel_timers.export.metrics import Reading, to_metrics_data
 from otel_timers.masking import mask
@@ -49,13 +49,22 @@ def serve() -> None:
     ):
         for outranking in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):  # `requests` would prefer these
             os.environ.pop(outranking, None)
-    sender = _Sender(Endpoint(**json.loads(sys.stdin.buffer.readline())))
+    requests = _take_stdin()
+    sender = _Sender(Endpoint(**json.loads(requests.readline())))
     # Sending is on another thread, so that this one sees the program end.
     thread = ThreadPoolExecutor(1)
     thread.submit(sender.connect)
-    for line in sys.stdin.buffer:
+    for line in requests:
         thread.submit(sender.answer, line)
     os._exit(0)
+
+
+def _take_stdin() -> BinaryIO:
+    """On Windows, loading a DLL can hang while another thread reads the standard input."""
+    taken = os.fdopen(os.dup(0), "rb")
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return taken
 
 
 class _Sender:
