@@ -1,7 +1,9 @@
 """The package as users get it: from a wheel, from git, and beside the real ML-Agents."""
 
 import json
+import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -96,3 +98,55 @@ def test_unchanged_mlagents_trains(programs, jaeger, mlagents, method, threaded,
     assert_profile_equals(spans, programs.tree())
     steps = [span for path, span in timeline(spans) if path == "worker/CorridorEnv.step"]
     assert len({span.resource["process.pid"] for span in steps}) == 2
+
+
+DATA_LOADER = """
+    from torch.utils.data import DataLoader
+
+    class Samples:
+        def __len__(self):
+            return 40
+
+        @timed
+        def __getitem__(self, index):
+            return index
+
+    if __name__ == "__main__":
+        {before}
+        loader = DataLoader(
+            Samples(), num_workers=2, persistent_workers=True, multiprocessing_context=sys.argv[1]
+        )
+        with hierarchical_timer("epoch"):
+            print(int(sum(loader)))
+            {after}
+"""
+
+
+def load_data(programs, mlagents, method, before="", after=""):
+    program = programs.write(DATA_LOADER.format(before=before, after=after))
+    return programs.launch([mlagents / "python", program, method], OTEL_TIMERS_JSON=programs.json)
+
+
+def assert_all_samples_counted(programs):
+    found = counts(programs.tree())
+    assert found["epoch"] == 1
+    assert sum(count for path, count in found.items() if path.endswith("__getitem__")) == 40
+
+
+@pytest.mark.parametrize(
+    ("method", "before"),
+    [("fork", ""), ("spawn", ""), ("fork", "signal.signal(signal.SIGTERM, print)")],
+)
+def test_pytorch_terminates_its_data_workers_at_exit(programs, mlagents, method, before):
+    process = load_data(programs, mlagents, method, before)
+    assert programs.finish(process).quiet().stdout == "780\n"
+    assert_all_samples_counted(programs)
+
+
+def test_a_scheduler_terminates_a_program_and_its_data_workers(programs, mlagents):
+    process = load_data(programs, mlagents, "fork", after="time.sleep(100)")
+    assert process.stdout.readline() == "780\n"
+    os.killpg(process.pid, signal.SIGTERM)
+    result = programs.finish(process)
+    assert (result.status, result.stderr) == (-signal.SIGTERM, "")
+    assert_all_samples_counted(programs)

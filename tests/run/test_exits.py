@@ -137,6 +137,49 @@ def test_a_later_handler_that_calls_ours_is_not_killed_by_it(programs):
     assert programs.run(source).quiet().stdout == "handled\n"
 
 
+NATIVE_HANDLER = """
+    import ctypes
+
+    libc = ctypes.CDLL(None)
+    libc.signal(signal.SIGTERM, libc._exit)  # so the status is 15, where the default gives -15
+"""
+
+
+@posix_only
+@pytest.mark.parametrize("beneath", ["signal.SIG_DFL", "print"])
+def test_a_handler_installed_by_native_code_stays(programs, beneath):
+    source = f"\n    signal.signal(signal.SIGTERM, {beneath})" + NATIVE_HANDLER
+    result = signalled(programs, source + WAITING.format("time.sleep(30)"))
+    assert (result.status, result.stdout, result.stderr) == (signal.SIGTERM, "", "")
+
+
+@posix_only
+def test_a_forked_child_inherits_a_native_handler(programs):
+    source = """
+    if os.fork() == 0:
+        signal.raise_signal(signal.SIGTERM)
+    print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert programs.run(NATIVE_HANDLER + source).quiet().stdout == "15\n"
+
+
+@posix_only
+def test_another_handlers_exception_does_not_cut_the_hook_short(programs, collector):
+    collector.behaviour = "hang"
+    source = "\n    signal.signal(signal.SIGWINCH, lambda *_: 1 / 0)"
+    source += WAITING.format("time.sleep(100)")
+    variables = collector.variables | {"OTEL_TIMERS_SHUTDOWN_TIMEOUT": 2000}
+    process = programs.start(source, **variables)
+    assert process.stdout.readline() == "ready\n"
+    process.terminate()
+    wait_for(programs.json.exists)
+    process.send_signal(signal.SIGWINCH)
+    result = programs.finish(process)
+    (warning,) = result.warnings
+    assert "not delivered" in warning
+    assert result.status == -signal.SIGTERM
+
+
 @posix_only
 def test_after_sigkill_the_last_save_holds_the_open_timers(programs):
     process = programs.start(WAITING.format("time.sleep(100)"), OTEL_TIMERS_SAVE_INTERVAL=1)

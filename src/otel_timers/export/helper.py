@@ -10,7 +10,6 @@ import logging
 import os
 import re
 import signal
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from typing import Any, BinaryIO

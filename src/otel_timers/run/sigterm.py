@@ -13,11 +13,13 @@ import os
 import signal
 import sys
 import threading
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from time import monotonic
 from types import FrameType
 from typing import Any, Protocol
 
 from otel_timers import background
+from otel_timers.run import native_sigterm
 
 _SIGTERM = signal.SIGTERM
 
@@ -42,9 +44,9 @@ class _Handler:
             self.watcher.wake()
             if (seconds := run.seconds_to_finish()) is not None:
                 try:
-                    background.sleep(seconds)  # the watcher ends the process before this is over
+                    _keep_still(seconds)  # the watcher ends the process before this is over
                 finally:
-                    _die()
+                    self.watcher.end_process()
             return
         if self.watcher is _watcher:
             run.save_soon()
@@ -55,6 +57,8 @@ class _Handler:
 class _Watcher:
     def __init__(self, run: Stoppable) -> None:
         self.run = run
+        self.address: int | None = None  # of the handler, as we last left it
+        self.exits_cleanly = False
         self.reading, self.writing = os.pipe()
         os.set_blocking(self.writing, False)
         background.start(self._watch)
@@ -63,6 +67,19 @@ class _Watcher:
         with suppress(OSError):
             os.write(self.writing, b"!")
 
+    def end_process(self) -> None:
+        if self.exits_cleanly:
+            os._exit(0)
+        try:
+            if threading.get_ident() == threading.main_thread().ident:
+                signal.signal(_SIGTERM, signal.SIG_DFL)
+            else:
+                native_sigterm.restore_default()
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [_SIGTERM])
+            signal.raise_signal(_SIGTERM)
+        finally:
+            os._exit(128 + _SIGTERM)
+
     def _watch(self) -> None:
         with suppress(OSError):  # a daemonizing program closes every descriptor
             while os.read(self.reading, 65536):
@@ -70,7 +87,7 @@ class _Watcher:
                     try:
                         self.run.finish_for_signal()
                     finally:
-                        _die()
+                        self.end_process()
 
 
 _watcher: _Watcher | None = None
@@ -85,16 +102,30 @@ def install(run: Stoppable) -> None:
     current = signal.getsignal(_SIGTERM)
     if current is None or current is signal.SIG_IGN:
         return
-    _watcher = _watcher or _Watcher(run)
-    _watcher.run = run
+    if _watcher:
+        _watcher.run = run
     if isinstance(current, _Handler):
         return
     on_main_thread = threading.current_thread() is threading.main_thread()
+    is_ours = _watcher is not None and _watcher.address == native_sigterm.address()
+    is_native = not is_ours and native_sigterm.is_hidden_from_python(on_main_thread=on_main_thread)
+    if is_native and not _is_data_loader_worker():
+        return
+    _watcher = _watcher or _Watcher(run)
+    if is_native:
+        # PyTorch's handler exits with 0, and its main process raises if a worker does otherwise.
+        _watcher.exits_cleanly, current = True, signal.SIG_DFL
     if on_main_thread:
         faulthandler.unregister(_SIGTERM)
         signal.signal(_SIGTERM, _Handler(_watcher, current))
     if _is_fatal():
         faulthandler.register(_SIGTERM, _watcher.writing, all_threads=False, chain=on_main_thread)
+    _watcher.address = native_sigterm.address()
+
+
+def _is_data_loader_worker() -> bool:
+    get_worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+    return get_worker_info is not None and get_worker_info() is not None
 
 
 def _is_fatal() -> bool:
@@ -105,18 +136,12 @@ def _is_fatal() -> bool:
     return handler is signal.SIG_DFL and os.getpid() != 1
 
 
-def _die() -> None:
-    try:
-        if threading.get_ident() == threading.main_thread().ident:
-            signal.signal(_SIGTERM, signal.SIG_DFL)
-        else:
-            import ctypes  # `signal.signal` is for the main thread only
-
-            ctypes.pythonapi.PyOS_setsig(int(_SIGTERM), None)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [_SIGTERM])
-        signal.raise_signal(_SIGTERM)
-    finally:
-        os._exit(128 + _SIGTERM)
+def _keep_still(seconds: float) -> None:
+    """Other handlers go on running, and may raise: PyTorch's does when a worker dies."""
+    deadline = monotonic() + seconds
+    while (left := deadline - monotonic()) > 0:
+        with suppress(Exception, SystemExit):
+            background.sleep(left)
 
 
 def before_fork() -> None:
@@ -136,8 +161,11 @@ def after_fork_in_child() -> None:
         if (watcher := _watcher) is not None:
             _watcher = None
             handler = signal.getsignal(_SIGTERM)
-            faulthandler.unregister(_SIGTERM)
-            signal.signal(_SIGTERM, handler.previous if isinstance(handler, _Handler) else handler)
+            own = handler.previous if isinstance(handler, _Handler) else handler
+            is_replaced = native_sigterm.address() != watcher.address
+            with native_sigterm.kept() if is_replaced else nullcontext():
+                faulthandler.unregister(_SIGTERM)
+                signal.signal(_SIGTERM, own)
             os.close(watcher.reading)
             os.close(watcher.writing)
     finally:
