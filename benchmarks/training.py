@@ -1,6 +1,8 @@
 """Real ML-Agents training with and without us, in alternating runs, with export on.
 
 Run it with the Python of an environment that has both ML-Agents and otel-timers[mlagents].
+With --one-core, the two runs of a pair go at the same time, each held to a core by `taskset`.
+The machine's noise then hits both alike, and none of our work can hide on a spare core.
 """
 
 import json
@@ -9,6 +11,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from time import perf_counter
 
@@ -34,11 +37,15 @@ def train(launcher, environment):
 if __name__ == "__main__":
     environment = {**os.environ, "OTEL_EXPORTER_OTLP_ENDPOINT": start_sink()}
     runs = {name: [] for name in LAUNCHERS}
+    one_core = "--one-core" in sys.argv
     for pair in range(PAIRS):
-        for name in sorted(LAUNCHERS, reverse=pair % 2):
-            runs[name].append(train(LAUNCHERS[name], environment))
+        with ThreadPoolExecutor(2 if one_core else 1) as pool:
+            for core, name in enumerate(sorted(LAUNCHERS, reverse=pair % 2)):
+                pin = ["taskset", "--cpu-list", str(core)] if one_core else []
+                runs[name].append(pool.submit(train, [*pin, *LAUNCHERS[name]], environment))
     for column, label in enumerate(["training loop", "whole process"]):
-        ours, legacy = ([run[column] for run in runs[name]] for name in ("ours", "legacy"))
+        ours = [run.result()[column] for run in runs["ours"]]
+        legacy = [run.result()[column] for run in runs["legacy"]]
         ratios = [own / base for own, base in zip(ours, legacy, strict=True)]
         print(
             f"{label}: median ratio {statistics.median(ratios):.3f}, "
