@@ -6,7 +6,15 @@ import math
 from typing import Any
 
 from otel_timers.formats.errors import MAX_DEPTH, InputError, too_deep
-from otel_timers.tree.document import GAUGE_KEYS, Block, Document, Path, new_block, new_document
+from otel_timers.tree.document import (
+    GAUGE_KEYS,
+    Block,
+    Document,
+    Path,
+    children_of,
+    new_block,
+    new_document,
+)
 
 
 def is_timers(value: Any) -> bool:
@@ -18,6 +26,7 @@ def is_timers(value: Any) -> bool:
 def read_timers(value: dict[str, Any]) -> Document:
     root: Block = {}
     pending: list[tuple[Path, Any, Block]] = [(("root",), value, root)]
+    lacking_self: list[Block] = []
     while pending:
         path, source, block = pending.pop()
         if len(path) > MAX_DEPTH + 1:
@@ -26,8 +35,13 @@ def read_timers(value: dict[str, Any]) -> Document:
             children = _read_block(source, block)
         except InputError as error:
             raise InputError(f"at {'/'.join(path)}: {error}") from None
+        if "self" not in source:
+            lacking_self.append(block)
         for name, child in children.items():
             pending.append(((*path, name), child, block["children"][name]))
+    for block in lacking_self:  # only now are its children's totals checked
+        in_children = sum(child["total"] for child in children_of(block).values())
+        block["self"] = max(0.0, block["total"] - in_children)
     gauges = {name: _gauge(name, gauge) for name, gauge in _by_name(value, "gauges").items()}
     metadata = value.get("metadata") or {}
     if not isinstance(metadata, dict):
@@ -43,13 +57,7 @@ def _read_block(source: Any, block: Block) -> dict[str, Any]:
     total, is_parallel = _seconds(source, "total"), source.get("is_parallel", False)
     if not isinstance(is_parallel, bool):
         raise InputError("'is_parallel' should be true or false")
-    if "self" in source:
-        self_time = _seconds(source, "self")
-    else:  # a child that has no proper total is refused in its own turn
-        totals = [child.get("total", 0) for child in children.values() if isinstance(child, dict)]
-        self_time = max(
-            0.0, total - sum(t for t in totals if type(t) in (int, float) and 0 <= t < 1e15)
-        )
+    self_time = _seconds(source, "self") if "self" in source else 0.0
     block.update(new_block(total, _count(source), is_parallel, self_time))
     if children:
         block["children"] = {name: {} for name in children}
