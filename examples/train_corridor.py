@@ -2,7 +2,8 @@
 
 Only the environment factory is replaced. The trainer, the controller, the two
 worker processes and the timer report are ML-Agents' own. The report ends up in
-``RESULTS_DIR/corridor/run_logs/timers.json``, replacing an earlier run's.
+``RESULTS_DIR/corridor/run_logs/timers.json``, replacing an earlier run's
+unless ``--if-exists`` says otherwise.
 """
 
 import argparse
@@ -132,6 +133,12 @@ def main() -> None:
     parser.add_argument("--results-dir", type=Path, default=Path("results"))
     parser.add_argument("--threaded", action="store_true", help="train in a thread")
     parser.add_argument("--start-method", choices=["fork", "spawn"])
+    parser.add_argument(
+        "--if-exists",
+        choices=["force", "resume", "refuse"],
+        default="force",
+        help="what to do with earlier results; mlagents-learn refuses by default",
+    )
     args = parser.parse_args()
     if args.steps < 1:
         parser.error("--steps must be at least 1")
@@ -150,7 +157,7 @@ def main() -> None:
                 "--num-envs=2",
                 "--seed=1",
                 "--torch-device=cpu",
-                "--force",
+                *([] if args.if_exists == "refuse" else [f"--{args.if_exists}"]),
             ]
         )
     learn.create_environment_factory = corridor_factory

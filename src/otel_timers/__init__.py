@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
-from otel_timers.run import identity as _identity
-from otel_timers.run import lifecycle as _lifecycle
-from otel_timers.run.lifecycle import configure, shutdown, write_timing_tree
-from otel_timers.run.mlagents import patch_mlagents
+from otel_timers.runtime.api import configure, shutdown, write_timing_tree
+from otel_timers.runtime.mlagents import patch_mlagents
+from otel_timers.runtime.process import process as _process
+from otel_timers.runtime.run import Summary as _Summary
+from otel_timers.settings.launch import program_name as _program_name
 from otel_timers.timers.api import (
     add_metadata,
     get_timer_root,
@@ -14,9 +15,8 @@ from otel_timers.timers.api import (
     reset_timers,
     set_gauge,
 )
-from otel_timers.timers.call import FuncT as FuncT
-from otel_timers.timers.call import hierarchical_timer
-from otel_timers.timers.decorators import timed
+from otel_timers.timers.decorators import FuncT as FuncT
+from otel_timers.timers.decorators import hierarchical_timer, timed
 from otel_timers.timers.stack import TimerStack
 from otel_timers.timers.threads import get_timer_stack_for_thread
 from otel_timers.tree.document import TIMER_FORMAT_VERSION
@@ -61,14 +61,14 @@ def __getattr__(name: str) -> Any:
     return TimerTreeProcessor
 
 
-def _report(document: dict[str, Any], trace_ids: dict[str, str]) -> None:
+def _report(summary: _Summary) -> None:
     from otel_timers.reports.at_exit import print_report  # which imports rich
 
-    print_report(document, trace_ids)
+    print_report(summary)
 
 
 # Pickles name these classes by their public home, which will not move.
 GaugeNode.__module__ = TimerNode.__module__ = TimerStack.__module__ = __name__
 
 # The command itself is no run: it must not write a JSON file over the one it was asked to show.
-_lifecycle.start(_report, wait_for_timers=_identity.program_name() in ("otel-timers", __name__))
+_process.start(_report, wait_for_timers=_program_name() in ("otel-timers", __name__))

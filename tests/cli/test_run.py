@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import sys
 
@@ -38,7 +39,10 @@ def test_an_unchanged_program_and_its_workers_get_our_timers(programs, collector
     assert (result.status, result.stdout) == (3, f"{arguments}\n")
     assert counts(json.loads((programs.folder / "x_timers.json").read_text())) == COUNTS
     assert {span.resource["service.name"] for span in collector.spans} == {"train"}
-    table, ids = result.warnings[:-2], result.warnings[-2:]
+    *table, _, run, timers, history = result.warnings[:-2]
+    assert re.fullmatch(r"run: x; [\d.]+m?s passed before its first timer", run)
+    assert (timers, history) == ("timers: x_timers.json", "history: x_timers.history")
+    ids = result.warnings[-2:]
     assert table == programs.command("show", "x_timers.json").stdout.splitlines()
     assert {line.split()[-1] for line in ids} == {span.trace for span in collector.spans}
 

@@ -22,7 +22,10 @@ START_METHODS = ["fork", "spawn", "forkserver"] if os.name == "posix" else ["spa
 
 
 def is_telemetry_variable(name):
-    return name.startswith(("OTEL_", "SLURM_")) or name in ("TRACEPARENT", "RANK", "WORLD_SIZE")
+    is_launchers = name.startswith(("SLURM_", "OMPI_", "PMI_")) or name.endswith(
+        ("RANK", "WORLD_SIZE")
+    )
+    return is_launchers or name.startswith("OTEL_") or name == "TRACEPARENT"
 
 
 def wait_for(condition, seconds=60):

@@ -1,4 +1,4 @@
-from otel_timers.tree.nodes import MAX_DEPTH, MAX_PATHS
+from otel_timers.tree.rows import MAX_DEPTH, MAX_PATHS
 from support.spans import of_kind, timeline
 
 # The standard parser cannot read a file this deep within the default recursion limit.

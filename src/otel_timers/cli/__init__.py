@@ -43,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="otel-timers",
         description="Time a Python program, and read, compare and send timers files.",
-        epilog="A FILE is timers JSON, a results folder, an OTLP or Jaeger trace, or - for stdin.",
+        epilog="A FILE is timers JSON, a history, a results folder, a trace, or - for stdin.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

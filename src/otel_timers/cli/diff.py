@@ -5,8 +5,14 @@ from __future__ import annotations
 import argparse
 import sys
 
-from otel_timers.cli.common import complain, mention_partial, percent
-from otel_timers.formats.sources import load_one
+from otel_timers.cli.common import (
+    CommandError,
+    add_attempt_argument,
+    complain,
+    load_one,
+    mention_partial,
+    percent,
+)
 from otel_timers.reports.comparison import compare, regressions, show_changes, show_gauge_changes
 from otel_timers.reports.screen import Screen
 from otel_timers.text import duration
@@ -15,6 +21,7 @@ from otel_timers.text import duration
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("before", metavar="A")
     parser.add_argument("after", metavar="B")
+    add_attempt_argument(parser, "append", "; give it twice for A and for B")
     parser.add_argument(
         "--fail-over",
         type=percent,
@@ -31,11 +38,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    before, after, screen = load_one(options.before), load_one(options.after), Screen(sys.stdout)
+    attempts, screen = options.attempt or [None], Screen(sys.stdout)
+    if attempts[2:]:
+        raise CommandError("give --attempt once for both runs, or twice for A and for B")
+    before, after = load_one(options.before, attempts[0]), load_one(options.after, attempts[-1])
     mention_partial([before, after])
     changes = compare(before.document, after.document)
-    screen.say(f"A: {before.name}")
-    screen.say(f"B: {after.name}")
+    screen.say(f"A: {before.title}")
+    screen.say(f"B: {after.title}")
     screen.say()
     show_changes(screen, changes)
     show_gauge_changes(screen, before.document, after.document)

@@ -10,10 +10,10 @@ import subprocess
 import sys
 
 from otel_timers.cli.common import CommandError
-from otel_timers.diagnostics import describe
-from otel_timers.run.mlagents import python_path_with_bootstrap
-from otel_timers.run.workers import parent
+from otel_timers.runtime.mlagents import python_path_with_bootstrap
 from otel_timers.settings.timers import UNDER_RUN
+from otel_timers.system.diagnostics import describe
+from otel_timers.workers import parent
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

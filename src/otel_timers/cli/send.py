@@ -10,16 +10,16 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
 
-from otel_timers.cli.common import CommandError, complain, load_all
-from otel_timers.export.courier import Courier, why_unavailable
+from otel_timers.cli.common import CommandError, add_attempt_argument, complain, load_all
+from otel_timers.export.exporter import ExporterProcess, why_unavailable
 from otel_timers.export.outbox import DeliveryError
 from otel_timers.formats.sources import Source
 from otel_timers.masking import mask
 from otel_timers.reports.screen import Screen
-from otel_timers.run.facts import Facts
-from otel_timers.run.identity import run_id_argument
+from otel_timers.settings.launch import run_id_argument
 from otel_timers.settings.otel import OtelSettings, read_otel_settings
 from otel_timers.settings.reading import Reader
+from otel_timers.tracing.identity import RunIdentity
 from otel_timers.tracing.profile import to_profile
 from otel_timers.tracing.records import SpanRecord, new_ids
 
@@ -29,6 +29,7 @@ _RETRY_PAUSES = (0.5, 1.5)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE")
+    add_attempt_argument(parser)
     parser.add_argument(
         "--endpoint",
         metavar="URL",
@@ -37,24 +38,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    sources, otel = load_all(options.files), _settings(options.endpoint)
+    sources, otel = load_all(options.files, options.attempt), _settings(options.endpoint)
     if otel.traces is None:
         raise CommandError("OTEL_SDK_DISABLED or OTEL_TRACES_EXPORTER has turned OTLP off")
     if problem := why_unavailable(otel.traces):
         raise CommandError(problem)
-    courier, size = Courier(otel.traces, otel.ignored), otel.batching.batch_size
+    exporter, size = ExporterProcess(otel.traces, otel.ignored), otel.batching.batch_size
     for done, source in enumerate(sources):
         records = _profile(source, otel)
         try:
             for start in range(0, len(records), size):
-                _send(courier, records[start : start + size])
+                _send(exporter, records[start : start + size])
         except DeliveryError as error:
             rest = f" and {len(sources) - done - 1} more" if sources[done + 1 :] else ""
             target = mask(otel.traces.url)
             raise CommandError(
                 f"{source.name}{rest}: not delivered to {target} ({error})", 1
             ) from None
-        Screen(sys.stdout).say(f"{records[0].trace_id:032x} {source.name}")
+        Screen(sys.stdout).say(f"{records[0].trace_id:032x} {source.title}")
+    exporter.rest()
     return 0
 
 
@@ -74,11 +76,14 @@ def _settings(endpoint: str | None) -> OtelSettings:
 def _profile(source: Source, otel: OtelSettings) -> list[SpanRecord]:
     metadata = source.document.get("metadata", {})
     arguments = str(metadata.get("command_line_arguments", "")).split()
-    facts = Facts("otel-timers", run_id_argument(arguments) or _run_id_of(source.name), None, 0, 0)
-    attributes = {"timers.kind": "profile", **facts.attributes()}
+    run_id, rank = run_id_argument(arguments) or _run_id_of(source.name), None
+    if header := source.history and source.history.chosen[-1].log.header:
+        run_id, rank = header.run_id, header.rank
+    identity = RunIdentity("otel-timers", run_id, rank, 0, 0)
+    attributes = {"timers.kind": "profile", **identity.attributes()}
     start_ns = time.time_ns() - round(min(source.document["total"], _LONGEST_BACKDATING) * 1e9)
     records = to_profile(
-        source.document, new_ids(), start_ns, attributes, facts.resource(otel.resource)
+        source.document, new_ids(), start_ns, attributes, identity.resource(otel.resource)
     )
     with suppress(KeyError, OSError, OverflowError, TypeError, ValueError):  # old files have none
         started = datetime.fromtimestamp(float(metadata["start_time_seconds"]), timezone.utc)
@@ -93,9 +98,9 @@ def _run_id_of(name: str) -> str:
     return path.stem.removesuffix("_timers")
 
 
-def _send(courier: Courier, records: list[SpanRecord]) -> None:
+def _send(exporter: ExporterProcess, records: list[SpanRecord]) -> None:
     for pause in _RETRY_PAUSES:
         with suppress(DeliveryError):
-            return courier.send(records)
+            return exporter.send(records)
         time.sleep(pause)
-    return courier.send(records)
+    return exporter.send(records)

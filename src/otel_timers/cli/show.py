@@ -5,7 +5,8 @@ from __future__ import annotations
 import argparse
 import sys
 
-from otel_timers.cli.common import count, load_all, percent
+from otel_timers.cli.common import add_attempt_argument, count, load_all, percent
+from otel_timers.reports.attempts import show_history
 from otel_timers.reports.outline import SORT_KEYS, View
 from otel_timers.reports.screen import Screen
 from otel_timers.reports.single import show_metadata, show_run
@@ -15,6 +16,7 @@ from otel_timers.reports.spread import show_spread
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="+", metavar="FILE")
+    add_attempt_argument(parser)
     add("--sort", choices=SORT_KEYS, default=View.sort, help="order of siblings (default: total)")
     add("--depth", type=count, metavar="N", help="list only N levels")
     add("--threshold", type=percent, default=0.0, metavar="PERCENT", help="hide smaller shares")
@@ -24,14 +26,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    sources, screen = load_all(options.files), Screen(sys.stdout)
+    sources, screen = load_all(options.files, options.attempt), Screen(sys.stdout)
     view = View(options.sort, options.depth, options.threshold, options.flat, options.top)
     if len(sources) == 1:
         show_run(screen, sources[0].document, view)
+        if history := sources[0].history:
+            show_history(screen, history, sources[0].name)
     else:
         show_spread(screen, sources, view)
+        if any(source.title != source.name for source in sources):
+            screen.say("Some of these have several attempts. Show one file to list them.", "dim")
     for source in sources if options.metadata else ():
         screen.say()
-        screen.say(source.name, "bold")
+        screen.say(source.title, "bold")
         show_metadata(screen, source.document)
     return 0

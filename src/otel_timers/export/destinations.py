@@ -9,8 +9,8 @@ from typing import Protocol
 
 from opentelemetry.sdk.trace import SpanProcessor, Tracer, TracerProvider
 
-from otel_timers.background import Flag
 from otel_timers.export.outbox import Outbox
+from otel_timers.system.streams import Unbuffered
 from otel_timers.tracing.records import SpanRecord
 from otel_timers.tracing.sdk import to_spans
 
@@ -22,10 +22,10 @@ class Destination(Protocol):
         """What is `final` is never dropped for want of room."""
 
     def close(self, deadline: float) -> None:
-        """Start the last delivery. May block, so the program's own threads never call it."""
+        """Deliver what is left. May block, so the program's own threads never call it."""
 
-    def wait(self, deadline: float) -> list[str]:
-        """Describe what has not been delivered by the deadline."""
+    def abandon(self) -> list[str]:
+        """Stop, and describe what has not been delivered."""
 
 
 class Outboxes:
@@ -43,9 +43,11 @@ class Outboxes:
     def close(self, deadline: float) -> None:
         for outbox in self._outboxes:
             outbox.close()
+        for outbox in self._outboxes:
+            outbox.wait(deadline)
 
-    def wait(self, deadline: float) -> list[str]:
-        return [problem for outbox in self._outboxes if (problem := outbox.wait(deadline))]
+    def abandon(self) -> list[str]:
+        return [problem for outbox in self._outboxes if (problem := outbox.abandon())]
 
 
 class Application:
@@ -53,7 +55,7 @@ class Application:
 
     def __init__(self, provider: TracerProvider, tracer: Tracer) -> None:
         self._provider, self._processor = provider, tracer.span_processor
-        self._flushed = Flag()
+        self._is_flushed = False
 
     def put(self, records: list[SpanRecord], *, final: bool = False) -> None:
         for number, span in enumerate(to_spans(records), 1):
@@ -63,10 +65,10 @@ class Application:
 
     def close(self, deadline: float) -> None:
         self._provider.force_flush(max(1, int((deadline - monotonic()) * 1000)))
-        self._flushed.set()
+        self._is_flushed = True
 
-    def wait(self, deadline: float) -> list[str]:
-        if self._flushed.wait(deadline - monotonic()):
+    def abandon(self) -> list[str]:
+        if self._is_flushed:
             return []
         return ["the application's TracerProvider did not deliver the last spans in time"]
 
@@ -86,5 +88,4 @@ class Application:
 
 def print_spans(records: list[SpanRecord]) -> None:
     """What the SDK's console exporter prints."""
-    sys.stdout.write("".join(span.to_json() + "\n" for span in to_spans(records)))
-    sys.stdout.flush()
+    Unbuffered(sys.stdout).write("".join(span.to_json() + "\n" for span in to_spans(records)))

@@ -1,4 +1,4 @@
-"""The courier's process. Reads an endpoint and then batches, a line of JSON each.
+"""The helper process. Reads an endpoint and then batches, a line of JSON each.
 
 It answers each batch with a line: null, or why the batch did not arrive.
 """

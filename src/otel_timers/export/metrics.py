@@ -1,4 +1,4 @@
-"""Gauges, counts and totals as OpenTelemetry metrics. They are read from the tree, not per call."""
+"""Gauges, counts and totals as OpenTelemetry metrics. They are read at intervals, not per call."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from otel_timers.tracing.records import SCOPE, Attributes, valid_attributes
-from otel_timers.tree.document import Document, walk
+from otel_timers.tree.snapshot import Snapshot
 from otel_timers.version import __version__
 
 if TYPE_CHECKING:
@@ -25,10 +25,10 @@ class Reading:
 
 
 def read(
-    document: Document, start_ns: int, time_ns: int, attributes: Attributes, resource: Attributes
+    snapshot: Snapshot, start_ns: int, time_ns: int, attributes: Attributes, resource: Attributes
 ) -> Reading:
-    paths = [("/".join(path), b["count"], b["total"]) for path, b in walk(document) if path]
-    gauges = [(name, float(gauge["value"])) for name, gauge in document.get("gauges", {}).items()]
+    paths = [("/".join(path), s.calls, s.total) for path, s in snapshot.whole_run.paths.items()]
+    gauges = [(name, float(gauge.value)) for name, gauge in snapshot.totals().gauges.items()]
     return Reading(start_ns, time_ns, attributes, resource, paths, gauges)
 
 

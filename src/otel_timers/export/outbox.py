@@ -13,11 +13,13 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any
 
-from otel_timers import background
-from otel_timers.diagnostics import describe, warn
 from otel_timers.settings.otel import Batching
+from otel_timers.system import background
+from otel_timers.system.diagnostics import describe, warn
 
 _OUTAGE_WORTH_A_WARNING = 60.0  # seconds; a restart of the collector is shorter
+
+Send = Callable[[list[Any]], None]
 
 
 class DeliveryError(Exception):
@@ -28,8 +30,15 @@ class Outbox:
     """`put` takes no lock, so it is safe wherever a signal interrupts it."""
 
     def __init__(
-        self, send: Callable[[list[Any]], None], batching: Batching, noun: str, target: str
+        self,
+        send: Send,
+        batching: Batching,
+        noun: str,
+        target: str,
+        rest: Callable[[], None] = lambda: None,
     ) -> None:
+        """`rest` is called before each pause in sending."""
+        self._rest = rest
         self._send, self._batching, self._noun, self._target = send, batching, noun, target
         self._queue: deque[Any] = deque()
         self._wake: SimpleQueue[None] = SimpleQueue()
@@ -63,9 +72,11 @@ class Outbox:
         self._closing = True
         self._wake.put(None)
 
-    def wait(self, deadline: float) -> str | None:
-        """After `close`: wait for delivery, and describe what was not delivered."""
+    def wait(self, deadline: float) -> None:
         self._done.wait(deadline - monotonic())
+
+    def abandon(self) -> str | None:
+        """Stop sending, and describe what was not delivered."""
         self._abandoned = True
         self._wake.put(None)
         unsent, causes = self._accepted - self._delivered, []
@@ -87,7 +98,10 @@ class Outbox:
             with suppress(Empty):
                 self._wake.get(timeout=pause)
             closing = self._closing
-            if self._drain():
+            is_drained = self._drain()
+            if is_drained or not closing:
+                self._rest()
+            if is_drained:
                 if closing:
                     break
                 pause, failures = self._batching.delay, 0

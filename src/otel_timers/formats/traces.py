@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import Any
 
 from otel_timers.formats.errors import MAX_DEPTH, InputError, too_deep
 from otel_timers.formats.timers import read_timers
@@ -10,7 +11,6 @@ from otel_timers.tracing.profile import from_profile
 from otel_timers.tracing.records import SpanIds, SpanRecord
 from otel_timers.tree.document import PARTIAL, Document, new_document, to_block
 from otel_timers.tree.merging import merge_documents
-from otel_timers.tree.nodes import from_rows
 
 
 def documents_of(records: list[SpanRecord]) -> list[Document]:
@@ -56,7 +56,7 @@ def _fold(spans: dict[SpanIds, SpanRecord]) -> Document:
         below[parent if parent in spans else None].append(span)
 
     tops, placed = below[None], 0
-    rows = [[-1, "", _covered_seconds(tops), 1, False]]
+    rows: list[Any] = [[-1, "", _covered_seconds(tops), 1, False]]
     if len(tops) == 1 and "timers.calls" in tops[0].attributes:  # a run's root span is the root
         tops, placed = below[tops[0].trace_id, tops[0].span_id], 1
     pending = [(0, 1, tops)]  # a row, the depth below it, and the spans there in order of start
@@ -77,7 +77,7 @@ def _fold(spans: dict[SpanIds, SpanRecord]) -> Document:
         raise InputError(f"{len(spans) - placed} span(s) are their own ancestors")
     note = "a sampled timeline, so totals and counts are partial; the profile trace has them all"
     metadata = {PARTIAL: note} if _is_sampled(list(spans.values())) else {}
-    return new_document(to_block(from_rows(rows)[0]), {}, metadata)
+    return new_document(to_block(rows), {}, metadata)
 
 
 def _is_sampled(spans: list[SpanRecord]) -> bool:

@@ -7,6 +7,7 @@ columns, and is slow at 100,000 rows.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TextIO
 
@@ -41,6 +42,10 @@ class Screen:
         self._console = _Console(file=stream, force_jupyter=False)
         self._is_ascii = self._console.options.ascii_only
         self.width = max(self._console.width, 40)
+
+    def all_at_once(self) -> AbstractContextManager[object]:
+        """Holds back what is drawn until the block ends."""
+        return self._console
 
     def glyphs(self, drawing: str) -> str:
         return drawing.translate(_TO_ASCII) if self._is_ascii else drawing

@@ -18,7 +18,7 @@ _STRAGGLER = 1.2  # times the mean of the other files
 
 def show_spread(screen: Screen, sources: Sequence[Source], view: View) -> None:
     for file, source in enumerate(sources, 1):
-        screen.say(f"#{file} {source.name}")
+        screen.say(f"#{file} {source.title}")
     merged = merge_documents([source.document for source in sources])
     note_if_partial(screen, merged)
     screen.say()

@@ -18,6 +18,8 @@ class Settings:
     """Times are in seconds here, and in milliseconds outside."""
 
     json: str | None = None
+    history: str | None = None  # a folder, or "none"
+    history_interval: float = 2.0
     run_id: str | None = None
     spans: str = "auto"
     max_spans: int = 5000
@@ -25,6 +27,14 @@ class Settings:
     profile_interval: float = 600.0
     shutdown_timeout: float = 3.0
     report: bool = False
+
+    @property
+    def has_history(self) -> bool:
+        return not _is_none(self.history) if self.history else self.json is not None
+
+
+def _is_none(history: str) -> bool:
+    return history.lower() == "none"
 
 
 def _path_template(value: Any) -> str:
@@ -39,6 +49,8 @@ def _path_template(value: Any) -> str:
 
 _PARSERS: dict[str, Parser[Any]] = {
     "json": _path_template,
+    "history": _path_template,
+    "history_interval": milliseconds,
     "run_id": str,
     "spans": choice("auto", "all", "none"),
     "max_spans": whole_number(0),
@@ -59,7 +71,13 @@ def read_settings(reader: Reader, overrides: Mapping[str, Any]) -> Settings:
     return Settings(**values | dict(overrides))
 
 
-def parse_overrides(reader: Reader, arguments: Mapping[str, Any]) -> dict[str, Any]:
+def parse_overrides(reader: Reader, arguments: Mapping[str, Any], folder: str) -> dict[str, Any]:
+    """Relative paths are fixed to `folder`."""
     given = {name: value for name, value in arguments.items() if value not in (None, "")}
     parsed = {name: reader.parse(name, value, _PARSERS[name]) for name, value in given.items()}
-    return {name: value for name, value in parsed.items() if value is not None}
+    overrides = {name: value for name, value in parsed.items() if value is not None}
+    for name in overrides.keys() & {"json", "history"}:
+        if name == "json" or not _is_none(overrides[name]):
+            literal = folder.replace("{", "{{").replace("}", "}}")
+            overrides[name] = os.path.join(literal, os.path.expanduser(overrides[name]))
+    return overrides

@@ -1,1 +1,1 @@
-"""The `mlagents_envs.timers` API: open calls, and the stacks of threads and tasks they sit on."""
+"""The `mlagents_envs.timers` API. Each call is booked twice: in a tree, and in path statistics."""

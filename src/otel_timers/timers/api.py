@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from otel_timers.timers.stack import TimerStack
+from otel_timers.timers.stack import TimerStack, source_of_stack
 from otel_timers.timers.threads import thread_stack
-from otel_timers.tree.gauges import GaugeNode, merge_into
+from otel_timers.tree.gauges import GaugeNode, add_gauge
 from otel_timers.tree.nodes import TimerNode
 
 
@@ -17,7 +17,9 @@ def set_gauge(name: str, value: float, timer_stack: TimerStack | None = None) ->
 
 def merge_gauges(gauges: dict[str, GaugeNode], timer_stack: TimerStack | None = None) -> None:
     """Take in the gauges of another stack."""
-    merge_into((timer_stack or thread_stack()).gauges, gauges)
+    stack = timer_stack or thread_stack()
+    for name, gauge in gauges.copy().items():
+        add_gauge(stack.gauges, name, gauge, source_of_stack(stack))
 
 
 def add_metadata(key: str, value: str, timer_stack: TimerStack | None = None) -> None:

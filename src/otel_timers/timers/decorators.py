@@ -1,4 +1,4 @@
-"""`timed`, for each kind of function.
+"""`hierarchical_timer` and `timed`, with a wrapper for each kind of function.
 
 cloudpickle copies a wrapper together with the globals that it names, so wrappers name only
 classes and functions, which it can import instead.
@@ -10,13 +10,50 @@ import functools
 import inspect
 import types
 from collections.abc import AsyncGenerator, Callable, Generator
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
-from otel_timers.timers.call import Call, FuncT, hierarchical_timer
+from otel_timers.timers.context_timer import ContextTimer
 from otel_timers.timers.generators import Slices, first_step
-from otel_timers.timers.stack import TimerStack
+from otel_timers.timers.stack import TimerStack, calls_of
+from otel_timers.tree.nodes import TimerNode
 
+FuncT = TypeVar("FuncT", bound=Callable[..., Any])
 _Function = Callable[..., Any]
+
+
+class Timer(ContextTimer):
+    """A context manager that is also a decorator."""
+
+    __slots__ = ()
+
+    def __call__(self, func: FuncT) -> FuncT:
+        return decorate(func, self.name, None)
+
+
+class _TimerOnStack(Timer):
+    __slots__ = ("timer_stack",)
+
+    timer_stack: TimerStack
+
+    def __enter__(self) -> TimerNode:
+        return calls_of(self.timer_stack).open(self)
+
+    def __call__(self, func: FuncT) -> FuncT:
+        return decorate(func, self.name, self.timer_stack)
+
+
+def hierarchical_timer(name: str, timer_stack: TimerStack | None = None) -> Timer:
+    """Time a block, as `with hierarchical_timer("name") as node:`, or a function, as a decorator.
+
+    The time goes to the child `name` of the innermost open timer.
+    """
+    if timer_stack is None:
+        timer = Timer()
+    else:
+        timer = _TimerOnStack()
+        timer.timer_stack = timer_stack
+    timer.name = name
+    return timer
 
 
 def timed(func: FuncT) -> FuncT:
@@ -43,7 +80,7 @@ def decorate(func: FuncT, name: str, stack: TimerStack | None) -> FuncT:
 def _function(func: _Function, name: str, stack: TimerStack | None) -> _Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         # `with hierarchical_timer(name, stack)`, spelled out: a fifth faster.
-        timer = Call() if stack is None else hierarchical_timer(name, stack)
+        timer = Timer() if stack is None else hierarchical_timer(name, stack)
         timer.name = name
         timer.__enter__()
         try:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import sys
 from asyncio import _get_running_loop
 from collections import defaultdict
 from contextvars import ContextVar, Token
 
 from otel_timers.timers.call import Call
-from otel_timers.timers.observer import watch
+from otel_timers.timers.watch import watch
 from otel_timers.tree.nodes import TimerNode
 
 # A task inherits its creator's cell. It is mutable, so that a call which closes in
@@ -18,10 +17,9 @@ Cell = list[Call]
 
 
 def trio_is_running() -> bool:
-    """Too dear to ask on every call, so once it is true, no call takes a shortcut again."""
+    """Too slow to ask on the short path, so once it is true, no call takes that path again."""
     if _get_running_loop() is None and sys.get_asyncgen_hooks().firstiter is not None:
-        watch.no_shortcuts = True
-        watch.wake_at(-math.inf)
+        watch.close_short_path()
         return True
     return False
 

@@ -1,93 +1,112 @@
-"""Each thread's own stack, and the sum of those that the program has not merged by hand."""
+"""Each thread's own stack, and what those stacks add to the current run."""
 
 from __future__ import annotations
 
-import os
 import threading
-import weakref
-from collections import deque
+from time import perf_counter
+from typing import NamedTuple
 
-from otel_timers import background
-from otel_timers.timers.call import local
-from otel_timers.timers.observer import watch
-from otel_timers.timers.snapshot import Totals, unmerged_totals
-from otel_timers.timers.stack import TimerStack
+from otel_timers.timers.call import Call
+from otel_timers.timers.per_thread import PerThread
+from otel_timers.timers.reading import read_tree
+from otel_timers.timers.stack import TimerStack, calls_of, source_of_stack, stack_with_account
+from otel_timers.timers.statistics import statistics
+from otel_timers.timers.watch import watch
+from otel_timers.tree.gauges import read_gauges_of_run, start_run
+from otel_timers.tree.handmerge import Contribution, EndedSum, Receipt, ledger, remainder
+from otel_timers.tree.rows import Rows, subtract
+from otel_timers.tree.totals import NO_TOTALS, Totals, TotalsSum
+
+local = threading.local()
+"""The thread's `stack`, and that stack's `calls`. Thread-local, because thread ids are reused."""
 
 
-class _Registry:
+class _Baseline(NamedTuple):
+    """The main thread's tree as the run began. The program's own view of it is not reset."""
+
+    epoch: int
+    rows: Rows
+
+
+class Threads:
     def __init__(self) -> None:
-        self.by_thread: dict[int, tuple[weakref.ref[threading.Thread], TimerStack]] = {}
-        self.others: dict[TimerStack, None] = {}  # of all threads but the main one, in order
-        self.gone: deque[TimerStack] = deque()  # whose Thread object no longer exists
-        self.retired = Totals()
-        self.lock = background.new_lock()
+        self.reset()
 
-    def add(self, thread: threading.Thread, stack: TimerStack) -> None:
-        key = id(thread)  # a subclass of Thread need not be hashable
+    def reset(self) -> None:
+        """A forked child starts from nothing: no totals and no open timers of its parent."""
+        self.stacks = PerThread(self._retire)
+        self._ended = EndedSum()
+        self._baseline: _Baseline | None = None
+        inherited = getattr(local, "stack", None)
+        vars(local).clear()
+        if inherited is not None:
+            inherited.reset()  # so that the timers open on it are not booked in the child
 
-        def forget(_: object = None) -> None:
-            if entry := self.by_thread.pop(key, None):
-                self.gone.append(entry[1])
+    def start_run(self, now: float) -> None:
+        """Leave all that has been timed so far out of the readings."""
+        with self.stacks.others() as others:
+            self._ended = EndedSum()
+            main = self.stacks.main()
+            for stack in [main, *others] if main else others:
+                source, rows = source_of_stack(stack), read_tree(stack, now, count_open=False)
+                start_run(stack.gauges)
+                if stack is main:
+                    self._baseline = _Baseline(source.epoch, rows)
+                elif source.account:  # as if the earlier run had merged it by hand
+                    source.account.merged = {None: Receipt.of_tree(source.epoch, rows)}
 
-        forget()  # threads started outside Python can share one Thread object
-        self.by_thread[key] = weakref.ref(thread, forget), stack
-        if thread is not threading.main_thread():
-            self.others[stack] = None
-        if self.lock.acquire(blocking=False):
-            try:
-                self.retire()
-            finally:
-                self.lock.release()
+    def read_main(self, stack: TimerStack, now: float) -> Contribution:
+        contribution, baseline = _read(stack, now), self._baseline
+        if baseline is None or baseline.epoch != contribution.epoch:
+            return contribution
+        (_, name, total, count, is_parallel), *rest = subtract(
+            contribution.totals.rows, baseline.rows
+        )
+        rows = [(-1, name, max(0.0, total - baseline.rows[0][2]), count, is_parallel), *rest]
+        return contribution._replace(totals=contribution.totals._replace(rows=rows))
 
-    def retire(self) -> None:
-        """Sum up the stacks that nobody can ask for any more, so that memory stays flat."""
-        while self.gone:
-            stack = self.gone.popleft()
-            self.others.pop(stack, None)
-            totals = unmerged_totals(stack)
-            self.retired.add(totals)
-            if stack.root._ledger.merged is None and totals.root.children:
-                stack.root._ledger.retired_into = self.retired.root
+    def read_others(self, now: float) -> tuple[Totals, int]:
+        """What the other threads have timed and nobody has merged, and how many rows that took."""
+        total, size = TotalsSum(), 0
+        with self.stacks.others() as others:
+            total.add(self._ended.totals())
+            for stack in others:
+                total.add(remainder(contribution := _read(stack, now)))
+                size += len(contribution.totals.rows)
+        return total.totals(), size
+
+    def open_calls(self) -> list[Call]:
+        with self.stacks.others() as others:
+            stacks = filter(None, [self.stacks.main(), *others])
+            return [call for stack in stacks for call in calls_of(stack).open_calls()]
+
+    def _retire(self, stack: TimerStack) -> None:
+        self._ended.add(_read(stack, perf_counter()), NO_TOTALS, NO_TOTALS)
 
 
-_registry = _Registry()
+def _read(stack: TimerStack, now: float) -> Contribution:
+    source = source_of_stack(stack)
+    totals = Totals(read_tree(stack, now), read_gauges_of_run(stack.gauges, source))
+    account = source.account or ledger.open_account()
+    return Contribution(account, source.epoch, totals, account.sent.copy())
+
+
+threads = Threads()
 
 
 def thread_stack() -> TimerStack:
     """The calling thread's stack, made on first use."""
     stack: TimerStack | None = getattr(local, "stack", None)
     if stack is None:
-        stack = local.stack = TimerStack()
-        stack.root._ledger.owner = os.urandom(8).hex()
-        _registry.add(threading.current_thread(), stack)
-        watch.on_new_thread()
+        stack = stack_with_account(ledger.open_account())
+        calls = calls_of(stack)
+        calls.bottom.stats = statistics.of_this_thread()
+        local.stack, local.calls = stack, calls
+        threads.stacks.add(stack)
+        watch.on_new_stack()
     return stack
 
 
 def get_timer_stack_for_thread(t: threading.Thread) -> TimerStack | None:
     """The stack of `t`, running or ended, or None if it has used no timer."""
-    entry = _registry.by_thread.get(id(t))
-    return entry[1] if entry else None
-
-
-def other_threads(now: float) -> Totals:
-    """What all threads but the main one have timed and nobody has merged."""
-    registry, totals = _registry, Totals()
-    # Bounded, because a signal may have stopped the thread that holds the lock.
-    locked = registry.lock.acquire(timeout=1)
-    try:
-        totals.add(registry.retired)
-        for stack in registry.others.copy():
-            totals.add(unmerged_totals(stack, now))
-    finally:
-        if locked:
-            registry.lock.release()
-    return totals
-
-
-def after_fork() -> None:
-    """A forked child starts from nothing: no totals and no open timers of its parent."""
-    global _registry
-    _registry = _Registry()
-    if (inherited := vars(local).pop("stack", None)) is not None:
-        inherited.reset()  # so that the timers open on it close without a trace
+    return threads.stacks.get(t)

@@ -17,11 +17,11 @@ from opentelemetry.trace import Link, Span, StatusCode, get_current_span, set_sp
 
 from otel_timers.masking import mask
 from otel_timers.timers.call import Call
-from otel_timers.timers.observer import calls_so_far, watch
-from otel_timers.tracing.processor import TimerTreeProcessor
+from otel_timers.timers.watch import calls_so_far
+from otel_timers.tracing.processor import TimelineProcessor
 from otel_timers.tracing.records import Attributes, SpanRecord, valid_text
+from otel_timers.tracing.samplers import Sampler
 from otel_timers.tracing.sdk import is_timer_span, to_record, with_processor
-from otel_timers.tracing.selection import Selection
 
 _TRACEBACK_FRAMES = 20
 
@@ -37,20 +37,20 @@ class Root:
 
 
 class Timeline:
-    """Observes the timers, and gives spans to the calls that `selection` chooses."""
+    """Observes the timers, and gives spans to the calls that `sampler` chooses."""
 
     def __init__(
         self,
         tracer: Tracer,
-        selection: Selection,
+        sampler: Sampler,
         root: Root,
         attributes: Attributes,
         wall_ns: Callable[[float], int],
         nest_in_application: bool,
     ) -> None:
-        self._processor = TimerTreeProcessor()
+        self._processor = TimelineProcessor()
         self._tracer = with_processor(tracer, self._processor)
-        self._selection = selection
+        self._sampler = sampler
         self._attributes = {"timers.kind": "call", **attributes}
         self._ns = wall_ns
         self._nest_in_application = nest_in_application
@@ -66,17 +66,16 @@ class Timeline:
             start_time=self._ns(root.start),
         )
 
-    def observe(self) -> None:
-        watch.observer = self
-        self._selection.start()
+    @property
+    def due(self) -> float:
+        return self._sampler.due
 
-    def stop_observing(self) -> None:
-        """Choose no more calls. Those that have spans are still seen to close."""
-        self._selection = Selection()
-        self._selection.start()
+    def stop_choosing(self) -> None:
+        """Calls that already have spans are still seen to close."""
+        self._sampler = Sampler()
 
     def opened(self, call: Call) -> None:
-        reason = self._selection.on_open(call)
+        reason = self._sampler.on_open(call)
         if reason is None:
             return
         span = self._start_with_ancestors(call, reason)
@@ -90,7 +89,7 @@ class Timeline:
     def closed(self, call: Call, end: float, error: BaseException | None, inmost: bool) -> None:
         if error is not None and not _is_failure(error):
             error = None
-        if reason := self._selection.on_close(call, end, error):
+        if reason := self._sampler.on_close(call, end, error):
             self._start_with_ancestors(call, reason)
         if call.span is None:
             return
@@ -104,12 +103,12 @@ class Timeline:
         if error is not None:
             _record_failure(span, error, self._ns(end))
         if span.is_recording():
-            self._processor._expect(span.get_span_context().span_id, call)
+            self._processor.expect(span.get_span_context().span_id, call)
         span.end(self._ns(end))
 
     def end(self, now: float, error: BaseException | None) -> None:
         """End the spans of open timers, innermost first, and then the root span."""
-        self.stop_observing()
+        self.stop_choosing()
         for call in reversed(self._open.copy()):
             if (span := self._open.pop(call, None)) is not None:  # or its thread has just ended it
                 span.set_attribute("timers.unfinished", True)

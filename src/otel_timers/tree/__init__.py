@@ -1,1 +1,1 @@
-"""The data: a tree of totals, and gauges. Knows nothing of OpenTelemetry, files or settings."""
+"""The data: trees, gauges, windows and snapshots. No OpenTelemetry, files or settings."""

@@ -1,10 +1,13 @@
 """The timers JSON as Python dictionaries: what every writer, reader and report exchanges."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
+from json.encoder import encode_basestring_ascii
 from typing import Any
 
-from otel_timers.tree.nodes import TimerNode
+from otel_timers.tree.rows import Rows, name_text
+from otel_timers.tree.totals import Totals
 
 TIMER_FORMAT_VERSION = "0.1.0"
 GAUGE_KEYS = ("value", "min", "max", "count")
@@ -31,20 +34,21 @@ def new_document(root: Block, gauges: Mapping[str, Any], metadata: Mapping[str, 
     return {"name": "root", **{key: value for key, value in extras.items() if value}, **root}
 
 
-def to_block(root: TimerNode) -> Block:
-    top: Block = {}
-    pairs = [(root, top)]
-    for node, block in pairs:
-        children = node.children.copy()
-        in_children = 0.0
-        for child in children.values():  # not sum(), whose rounding differs between Pythons
-            in_children += child.total
-        self_time = max(0.0, node.total - in_children)
-        block.update(new_block(node.total, node.count, node.is_parallel, self_time))
-        if children:
-            block["children"] = {name: {} for name in children}
-            pairs.extend(zip(children.values(), block["children"].values(), strict=True))
-    return top
+def to_block(rows: Rows) -> Block:
+    in_children = [0.0] * len(rows)
+    for parent, _, total, _, _ in rows[1:]:
+        in_children[parent] += total  # not sum(), whose rounding differs between Pythons
+    blocks: list[Block] = []
+    for (parent, name, total, count, is_parallel), inside in zip(rows, in_children, strict=True):
+        blocks.append(new_block(total, count, is_parallel, max(0.0, total - inside)))
+        if parent >= 0:
+            blocks[parent].setdefault("children", {})[name] = blocks[-1]
+    return blocks[0]
+
+
+def to_document(totals: Totals, metadata: Mapping[str, Any]) -> Document:
+    gauges = {name: dict(zip(GAUGE_KEYS, g[:4], strict=True)) for name, g in totals.gauges.items()}
+    return new_document(to_block(totals.rows), gauges, dict(metadata))
 
 
 def children_of(block: Block) -> dict[str, Block]:
@@ -71,8 +75,7 @@ def to_json(document: Document) -> str:
         current, items = open_objects[-1]
         indent = "\n" + "    " * len(open_objects)
         for key, value in items:
-            name = json.dumps(key) if key is None or isinstance(key, int | float) else str(key)
-            parts.append(f"{separator}{indent}{json.dumps(name)}: ")
+            parts.append(f"{separator}{indent}{encode_basestring_ascii(name_text(key))}: ")
             if isinstance(value, dict) and value and current is not document.get("metadata"):
                 parts.append("{")
                 open_objects.append((value, iter(value.items())))
@@ -87,7 +90,17 @@ def to_json(document: Document) -> str:
     return "".join(parts)
 
 
+def plain_metadata(metadata: Mapping[Any, Any]) -> dict[str, Any]:
+    """A copy that JSON can take, and that `to_json` writes as it writes the original."""
+    return {
+        name_text(key): value if type(value) is str else json.loads(_value_to_json(value))
+        for key, value in metadata.items()
+    }
+
+
 def _value_to_json(value: object) -> str:
+    if type(value) is int or (type(value) is float and math.isfinite(value)):
+        return repr(value)  # most of a file, and five times faster than `json.dumps`
     if isinstance(value, str | int | float):
         return json.dumps(value)
     try:

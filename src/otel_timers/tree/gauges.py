@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import time
 from typing import Any
+
+from otel_timers.system.diagnostics import warn_once
+from otel_timers.tree.handmerge import Source
+from otel_timers.tree.rows import OVERFLOW, name_text
+from otel_timers.tree.totals import MAX_GAUGES, Gauge
 
 _STATE = ("value", "min_value", "max_value", "count", "_timestamp")
 
@@ -11,15 +17,14 @@ _STATE = ("value", "min_value", "max_value", "count", "_timestamp")
 class GaugeNode:
     """Tracks the most recent value of a metric, as a statsd gauge does."""
 
-    __slots__ = (*_STATE, "_adopted_by", "_handed_over")
+    __slots__ = (*_STATE, "_in_run", "_source")
 
     def __init__(self, value: float) -> None:
         self.value = self.min_value = self.max_value = _plain(value)
         self.count = 1
         self._timestamp = time.time()  # decides whose value wins a merge
-        # These two keep the shutdown hook from counting again what was merged by hand.
-        self._handed_over = 0
-        self._adopted_by: int | None = None
+        self._source = Source()
+        self._in_run: Gauge | None = None  # the updates since the run began, if the gauge is older
 
     def update(self, new_value: float) -> None:
         self.value = new_value = _plain(new_value)
@@ -27,15 +32,20 @@ class GaugeNode:
         self.max_value = max(self.max_value, new_value)
         self.count += 1
         self._timestamp = time.time()
+        if self._in_run:
+            self._in_run = self._in_run.plus(Gauge(new_value, new_value, new_value, 1, 0.0))
 
     def merge(self, other: GaugeNode) -> None:
-        if other._timestamp > self._timestamp:
-            self.value, self._timestamp = other.value, other._timestamp
-        self.min_value = min(self.min_value, other.min_value)
-        self.max_value = max(self.max_value, other.max_value)
-        self.count += other.count
+        taken = _read(other)
+        if taken.time > self._timestamp:
+            self.value, self._timestamp = taken.value, taken.time
+        self.min_value = min(self.min_value, taken.min)
+        self.max_value = max(self.max_value, taken.max)
+        self.count += taken.updates
+        if self._in_run:
+            self._in_run = self._in_run.plus(taken)
         if isinstance(other, GaugeNode):
-            other._handed_over = other.count
+            other._source.merged_into(self._source, taken.updates)
 
     def as_dict(self) -> dict[str, float]:
         return {
@@ -46,50 +56,67 @@ class GaugeNode:
         }
 
     def __getstate__(self) -> tuple[None, dict[str, Any]]:
-        self._handed_over = self.count
-        return None, gauge_state(self)
+        state, source = {name: getattr(self, name) for name in _STATE}, self._source
+        return None, state | {"_source": (source.pickled(self.count), source.epoch, source.key)}
 
     def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
-        self._handed_over, self._adopted_by = 0, None
         for name in _STATE:
             setattr(self, name, state[1][name])
+        self._source, self._in_run = Source(), None
+        owner, epoch, self._source.key = state[1].get("_source", (None, 0, None))
+        self._source.unpickled(owner, epoch, self.count)
 
 
-Gauges = dict[str, GaugeNode]
+GaugeNodes = dict[str, GaugeNode]
 
 
-def gauge_state(gauge: GaugeNode) -> dict[str, Any]:
-    return {name: getattr(gauge, name) for name in _STATE}
+def add_gauge(gauges: GaugeNodes, name: str, gauge: GaugeNode, stack: Source) -> None:
+    """Put a gauge among a stack's gauges, or merge it into the one of that name."""
+    if name not in gauges and len(gauges) >= MAX_GAUGES:
+        warn_once(
+            "gauges",
+            f"gauge {name!r} is past the limit of {MAX_GAUGES} gauges; "
+            f"its values and those of others like it are kept in the gauge {OVERFLOW}",
+        )
+        name = OVERFLOW
+    if name in gauges:
+        gauges[name].merge(gauge)
+        return
+    gauges[name] = gauge  # shared, not copied, as in mlagents_envs.timers
+    if stack.is_live and isinstance(gauge, GaugeNode):
+        gauge._source.merged_into(stack, gauge.count)
+        gauge._source = source = Source()
+        source.account, source.epoch, source.key = stack.account, stack.epoch, name_text(name)
 
 
-def gauge_from_state(state: dict[str, Any]) -> GaugeNode:
-    gauge = object.__new__(GaugeNode)
-    gauge.__setstate__((None, state))
-    return gauge
+def read_gauges(gauges: GaugeNodes) -> dict[str, Gauge]:
+    return {name_text(name): _read(gauge) for name, gauge in gauges.copy().items()}
 
 
-def merge_into(target: Gauges, source: Gauges) -> None:
-    for name, gauge in source.copy().items():
-        if name in target:
-            target[name].merge(gauge)
-        else:
-            target[name] = gauge  # shared, not copied, as in mlagents_envs.timers
-            if isinstance(gauge, GaugeNode):
-                gauge._adopted_by = id(target)
-
-
-def copy_gauges(gauges: Gauges) -> Gauges:
-    return {name: gauge_from_state(gauge_state(gauge)) for name, gauge in gauges.copy().items()}
-
-
-def unmerged_gauges(gauges: Gauges) -> Gauges:
-    """Copies that count only the updates which no other set of gauges has taken."""
-    rest = {}
+def read_gauges_of_run(gauges: GaugeNodes, stack: Source) -> dict[str, Gauge]:
+    """Without updates from before the run, and without gauges that another thread has taken."""
+    found = {}
     for name, gauge in gauges.copy().items():
-        count = gauge.count - getattr(gauge, "_handed_over", 0)
-        if count > 0 and getattr(gauge, "_adopted_by", None) in (None, id(gauges)):
-            rest[name] = gauge_from_state(gauge_state(gauge) | {"count": count})
-    return rest
+        reading = _read(gauge)
+        if isinstance(gauge, GaugeNode):
+            if gauge._source.is_live and gauge._source.account is not stack.account:
+                continue
+            if gauge._in_run:
+                reading = gauge._in_run._replace(value=reading.value, time=reading.time)
+        if reading.updates:
+            found[name_text(name)] = reading
+    return found
+
+
+def start_run(gauges: GaugeNodes) -> None:
+    for gauge in gauges.copy().values():
+        if isinstance(gauge, GaugeNode):
+            gauge._in_run = Gauge(0.0, math.inf, -math.inf, 0, 0.0)
+
+
+def _read(gauge: GaugeNode) -> Gauge:
+    low, high = _plain(gauge.min_value), _plain(gauge.max_value)
+    return Gauge(_plain(gauge.value), low, high, gauge.count, gauge._timestamp)
 
 
 def _plain(value: Any) -> float:

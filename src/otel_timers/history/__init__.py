@@ -1,0 +1,1 @@
+"""The history on disk: a folder beside the timers JSON, with a file for each attempt."""

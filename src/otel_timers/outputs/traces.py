@@ -1,0 +1,92 @@
+"""The traces: window profiles and the final profile, and the delivery of the timeline's spans."""
+
+from __future__ import annotations
+
+from collections import deque
+
+from otel_timers.export.destinations import Destination
+from otel_timers.export.exporter import ExporterProcess
+from otel_timers.outputs.output import Output
+from otel_timers.tracing.identity import RunIdentity
+from otel_timers.tracing.profile import to_profile
+from otel_timers.tracing.records import Attributes, SpanIds, SpanRecord, new_ids
+from otel_timers.tracing.timeline import Timeline
+from otel_timers.tree.document import Document, to_document, walk
+from otel_timers.tree.snapshot import Snapshot
+from otel_timers.tree.totals import PROCESSES, THREADS, Totals
+from otel_timers.tree.windows import Window, since
+
+
+class Traces(Output):
+    task = "send the traces"
+    exporter: ExporterProcess | None = None
+    is_exported = True
+    has_profiles = True
+    profile_interval = 0.0
+
+    def __init__(
+        self,
+        timeline: Timeline,
+        destination: Destination,
+        identity: RunIdentity,
+        resource: Attributes,
+        profile_ids: SpanIds,
+    ) -> None:
+        self.timeline = timeline
+        self.relayed: deque[SpanRecord] = deque()  # workers' spans
+        self._destination, self._identity = destination, identity
+        self._resource, self._profile_ids = resource, profile_ids
+        context = timeline.root.get_span_context()
+        self._root_ids = context.trace_id, context.span_id
+        self._is_sampled = context.trace_flags.sampled
+        self._sent: Window | None = None  # the sum of the windows so far
+
+    @property
+    def traceparent(self) -> str:
+        return "00-{:032x}-{:016x}-{:02x}".format(*self._root_ids, self._is_sampled)
+
+    def trace_ids(self) -> dict[str, str]:
+        if not (self._is_sampled and self.is_exported):
+            return {}
+        return {"timeline": f"{self._root_ids[0]:032x}", "profile": f"{self._profile_ids[0]:032x}"}
+
+    def update(self, snapshot: Snapshot) -> None:
+        self._destination.put([self.relayed.popleft() for _ in range(len(self.relayed))])
+        if not (self.has_profiles and self._is_sampled and self.is_exported):
+            return
+        if snapshot.is_final:
+            if self._sent:  # so that the windows add up to the run
+                self._send_window(snapshot)
+            self._send(snapshot.document(), snapshot.time, "profile", self._profile_ids)
+            return
+        waited = snapshot.time - (self._sent.end if self._sent else snapshot.whole_run.start)
+        if 0 < self.profile_interval <= waited + self.interval / 2:
+            self._send_window(snapshot)
+
+    def close(self, deadline: float) -> None:
+        self._destination.close(deadline)
+
+    def abandon(self) -> list[str]:
+        problems = self._destination.abandon()
+        if self.exporter is not None:
+            self.exporter.stop()
+        return problems
+
+    def _send_window(self, snapshot: Snapshot) -> None:
+        window, self._sent = since(self._sent, snapshot.whole_run), snapshot.whole_run
+        totals = snapshot.totals()
+        document = to_document(Totals(window.rows(), totals.gauges), snapshot.metadata)
+        # Only the trees know what ran in parallel. A path that they lack was merged by hand.
+        in_trees = dict(walk(to_document(totals, {})))
+        for path, block in walk(document):
+            is_branch = path[:1] in ((THREADS,), (PROCESSES,))
+            block["is_parallel"] = (
+                in_trees[path].get("is_parallel") if path in in_trees else is_branch
+            )
+        self._send(document, snapshot.time, "window", new_ids())
+
+    def _send(self, document: Document, end: float, kind: str, ids: SpanIds) -> None:
+        start_ns = self._identity.wall_ns(end - document["total"])
+        attributes = {"timers.kind": kind, **self._identity.attributes()}
+        records = to_profile(document, ids, start_ns, attributes, self._resource, [self._root_ids])
+        self._destination.put(records, final=kind == "profile")

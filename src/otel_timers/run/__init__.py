@@ -1,1 +1,0 @@
-"""One process's run, from import to the shutdown hook."""

@@ -1,1 +1,0 @@
-"""What a run produces: the JSON file, traces, window profiles and metrics."""

@@ -1,0 +1,84 @@
+"""Background threads that are hidden from the host program."""
+
+import _thread
+import signal
+import threading
+import warnings
+from collections.abc import Callable
+from importlib.machinery import BuiltinImporter
+from importlib.util import module_from_spec
+from types import BuiltinFunctionType
+from typing import Any
+
+
+def _real_thread_module() -> Any:
+    """gevent replaces threads with greenlets, and one of ours would block all the others."""
+    if isinstance(_thread.start_new_thread, BuiltinFunctionType):
+        return _thread
+    spec = BuiltinImporter.find_spec("_thread")
+    assert spec is not None
+    module = module_from_spec(spec)
+    BuiltinImporter.exec_module(module)
+    return module
+
+
+_real = _real_thread_module()
+_start_new_thread = _real.start_new_thread
+get_ident: Callable[[], int] = _real.get_ident
+new_lock: Callable[[], _thread.LockType] = _real.allocate_lock
+_ours: set[int] = set()
+
+
+class Flag:
+    """A `threading.Event` for real threads, which is set once."""
+
+    def __init__(self) -> None:
+        self.is_set = False
+        self._gate = new_lock()
+        self._gate.acquire()
+
+    def set(self) -> None:
+        self.is_set = True
+        self._gate.release()
+
+    def wait(self, seconds: float) -> bool:
+        if not self.is_set and self._gate.acquire(timeout=max(0.0, seconds)):
+            self._gate.release()
+        return self.is_set
+
+
+def sleep(seconds: float) -> None:
+    Flag().wait(seconds)
+
+
+def start(target: Callable[[], None]) -> None:
+    """Run `target` on a thread that `threading.enumerate()` does not list.
+
+    Programs join every listed thread, or wait until only one is left.
+    """
+
+    def run() -> None:
+        if hasattr(signal, "pthread_sigmask"):
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            target()
+        finally:
+            _ours.discard(get_ident())
+
+    _ours.add(_start_new_thread(run, ()))
+
+
+def stay_unlisted() -> None:
+    """`logging` calls `threading.current_thread()`, which lists the thread. Undo that."""
+    if get_ident() in _ours:
+        getattr(threading, "_active", {}).pop(threading.get_ident(), None)
+
+
+def before_fork() -> None:
+    """Python 3.12+ warns of a fork among threads. Ours hold nothing that a child needs."""
+    if _ours and threading.active_count() == 1:
+        warnings.filterwarnings("ignore", r"This process .* is multi-threaded", DeprecationWarning)
+
+
+def after_fork() -> None:
+    _ours.clear()

@@ -1,0 +1,156 @@
+"""Path statistics over an interval. Unlike trees, no reset or hand merge can change them."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from operator import add
+from typing import NamedTuple
+
+from otel_timers.tree.document import Path
+from otel_timers.tree.rows import MAX_PATHS, OVERFLOW, Row, Rows
+from otel_timers.tree.totals import MAX_GAUGES
+
+MAX_WORKERS = 64
+_MAX_WINDOW_PATHS = 3 * MAX_PATHS  # for the main thread, other threads, and workers
+
+
+class Stats(NamedTuple):
+    """A call counts in the window in which it is first seen, and its time where it was spent."""
+
+    total: float
+    calls: int
+    max: float = 0.0  # the longest call that ended in the window
+
+    def plus(self, other: Stats) -> Stats:
+        return Stats(self.total + other.total, self.calls + other.calls, max(self.max, other.max))
+
+
+Paths = Mapping[Path, Stats]
+
+
+def add_paths(target: dict[Path, Stats], source: Paths, under: Path = ()) -> None:
+    """Past the limit, a new path goes to an overflow node below its nearest known ancestor."""
+    for path, stats in source.items():
+        path = under + path
+        if (known := target.get(path)) is None and len(target) >= _MAX_WINDOW_PATHS:
+            parent = path[:-1]
+            while parent and parent not in target:
+                parent, stats = parent[:-1], Stats(0.0, stats.calls)
+            known = target.get(path := (*parent, OVERFLOW))
+        target[path] = stats if known is None else known.plus(stats)
+
+
+def add_branch(target: dict[Path, Stats], name: str, source: Paths, *, is_new: bool) -> None:
+    """Add one thread's or worker's paths below `name`, whose count is how many there have been."""
+    if source:
+        total = sum(stats.total for path, stats in source.items() if len(path) == 1)
+        add_paths(target, {(): Stats(total, int(is_new)), **source}, (name,))
+
+
+@dataclass(frozen=True)
+class Share:
+    """One worker's own totals and counts, in columns: dozens of workers have the same paths."""
+
+    paths: tuple[Path, ...]
+    totals: array[float]
+    calls: array[int]
+
+    @staticmethod
+    def of(paths: Paths) -> Share:
+        totals, calls = (s.total for s in paths.values()), (s.calls for s in paths.values())
+        return Share(_shared(tuple(paths)), array("d", totals), array("q", calls))
+
+    @property
+    def seconds(self) -> float:
+        return sum(t for path, t in zip(self.paths, self.totals, strict=True) if len(path) == 1)
+
+    def by_path(self) -> dict[Path, Stats]:
+        return dict(zip(self.paths, map(Stats, self.totals, self.calls), strict=True))
+
+    def plus(self, other: Share) -> Share:
+        if self.paths == other.paths:
+            totals, calls = map(add, self.totals, other.totals), map(add, self.calls, other.calls)
+            return Share(self.paths, array("d", totals), array("q", calls))
+        paths = self.by_path()
+        add_paths(paths, other.by_path())
+        return Share.of(paths)
+
+
+@lru_cache(maxsize=4)
+def _shared(paths: tuple[Path, ...]) -> tuple[Path, ...]:
+    """Equal tuples become one object."""
+    return paths
+
+
+def add_share(shares: dict[str, Share], worker: str, share: Share) -> None:
+    shares[worker] = shares[worker].plus(share) if worker in shares else share
+
+
+def busiest(shares: Mapping[str, Share]) -> dict[str, Share]:
+    if len(shares) <= MAX_WORKERS:
+        return dict(shares)
+    return dict(sorted(shares.items(), key=lambda item: item[1].seconds)[-MAX_WORKERS:])
+
+
+@dataclass(frozen=True)
+class Window:
+    start: float
+    end: float
+    paths: Paths = field(default_factory=dict)
+    gauges: Mapping[str, float] = field(default_factory=dict)  # the latest value, if it was set
+    workers: Mapping[str, Share] = field(default_factory=dict)  # each one's part of `paths`
+
+    def rows(self) -> Rows:
+        """The window as a tree. Its root lasts as long as the window."""
+        rows: list[Row] = [(-1, "", self.end - self.start, 1, False)]
+        for path, (parent, name) in number_paths(self.paths).items():
+            total, calls, _ = self.paths.get(path, (0.0, 0, 0.0))
+            rows.append((parent, name, total, calls, False))
+        return rows
+
+
+def add_up(windows: Iterable[Window]) -> Window:
+    """One window in place of consecutive ones. It keeps the share of the busiest workers."""
+    rest = iter(windows)
+    first = window = next(rest)
+    paths, gauges, workers = dict(first.paths), dict(first.gauges), dict(first.workers)
+    for window in rest:
+        add_paths(paths, window.paths)
+        for name, value in window.gauges.items():
+            if name in gauges or len(gauges) <= MAX_GAUGES:
+                gauges[name] = value
+        for name, share in window.workers.items():
+            add_share(workers, name, share)
+    return Window(first.start, window.end, paths, gauges, busiest(workers))
+
+
+def number_paths(paths: Iterable[Path]) -> dict[Path, tuple[int, str]]:
+    """Each path and its ancestors, parents first, with the parent's number and the last name.
+
+    The root is number 0 and is left out, so the first entry is number 1.
+    """
+    numbers: dict[Path, int] = {(): 0}
+    entries = {}
+    for path in paths:
+        known = len(path)
+        while path[:known] not in numbers:
+            known -= 1
+        for depth in range(known, len(path)):
+            entries[path[: depth + 1]] = numbers[path[:depth]], path[depth]
+            numbers[path[: depth + 1]] = len(numbers)
+    return entries
+
+
+def since(earlier: Window | None, later: Window) -> Window:
+    """The difference of two windows with the same start. It has no maxima."""
+    if earlier is None:
+        return later
+    paths = {}
+    for path, stats in later.paths.items():
+        before = earlier.paths.get(path, Stats(0.0, 0))
+        if stats[:2] != before[:2]:
+            paths[path] = Stats(stats.total - before.total, stats.calls - before.calls)
+    return Window(earlier.end, later.end, paths)
