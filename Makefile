@@ -26,7 +26,7 @@ tools:
 	bash tests/tools/install.sh "$(TOOLS)"
 
 benchmarks: $(VENV)/dev-installed
-	for name in calls memory exit reading; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in calls memory exit reading history workers ticks; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

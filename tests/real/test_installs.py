@@ -9,7 +9,8 @@ import sys
 
 import pytest
 
-from support.programs import CACHE, PROJECT
+from support.histories import counts_by_worker, counts_in_windows
+from support.programs import CACHE, PROJECT, wait_for
 from support.spans import assert_profile_equals, timeline
 from support.trees import counts
 
@@ -98,6 +99,48 @@ def test_unchanged_mlagents_trains(programs, jaeger, mlagents, method, threaded,
     assert_profile_equals(spans, programs.tree())
     steps = [span for path, span in timeline(spans) if path == "worker/CorridorEnv.step"]
     assert len({span.resource["process.pid"] for span in steps}) == 2
+
+
+def test_mlagents_is_trained_started_by_mistake_resumed_and_killed(programs, mlagents):
+    def start(if_exists, steps):
+        script = PROJECT / "examples" / "train_corridor.py"
+        options = [f"--if-exists={if_exists}", f"--steps={steps}"]
+        command = [mlagents / "otel-timers", "run", script, *options]
+        # Inside the folder that ML-Agents refuses to start in if it exists.
+        return programs.launch(command, OTEL_TIMERS_JSON=file)
+
+    def own_json():
+        return json.loads((programs.folder / "results/corridor/run_logs/timers.json").read_text())
+
+    file, history = "results/corridor/t.json", programs.folder / "results/corridor/t.history"
+    assert programs.finish(start("refuse", 2000)).status == 0
+    trained, saved = own_json(), json.loads((programs.folder / file).read_text())
+    mistake = programs.finish(start("refuse", 2000))
+    assert (mistake.status, "This is attempt 2" in mistake.stderr) == (1, True)
+    assert programs.finish(start("resume", 4000)).status == 0
+    resumed = own_json()
+    process = start("resume", 10**7)
+    step = "processes/CorridorEnv.step"
+    wait_for(lambda: counts_in_windows(history, 4).get(step, 0) > 500, seconds=200)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+    attempts = [programs.attempt(number, file) for number in (1, 2, 3, 4)]
+    assert attempts[0] == saved
+    assert [counts(tree) for tree in attempts[:3]] == [
+        counts(trained),
+        {"run_training.setup": 1},
+        counts(resumed),
+    ]
+    advance = "TrainerController.start_learning/TrainerController.advance"
+    steps = [counts(tree).get(advance, 0) for tree in attempts]
+    assert steps[3] == counts_in_windows(history, 4)[advance] > 400
+    assert counts(programs.attempt("all", file))[advance] == sum(steps)
+    # A worker may have stepped once more than its parent got to merge.
+    merged = counts(resumed)[f"{advance}/env_step/workers/worker_root/CorridorEnv.step"]
+    shares = [share["CorridorEnv.step"] for share in counts_by_worker(history, 3).values()]
+    assert len(shares) == 2
+    assert merged <= sum(shares) == counts_in_windows(history, 3)[step] <= merged + 2
 
 
 DATA_LOADER = """

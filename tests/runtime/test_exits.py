@@ -83,9 +83,14 @@ def test_ctrl_c(programs, collector, report):
         "import hashlib; hashlib.pbkdf2_hmac('sha256', b'a', b'b', 2**31 - 1)",
     ],
 )
-def test_sigterm_finishes_the_run_and_still_kills(programs, collector, waiting):
-    result = signalled(programs, WAITING.format(waiting), **collector.variables)
-    assert (result.status, result.stdout, result.stderr) == (-signal.SIGTERM, "", "")
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_finishes_the_run_and_still_kills(programs, collector, waiting, name):
+    number = getattr(signal, name)
+    source = f"\n    signal.signal({number}, signal.SIG_DFL)" + WAITING.format(
+        waiting
+    )  # under nohup too
+    result = signalled(programs, source, number, **collector.variables)
+    assert (result.status, result.stdout, result.stderr) == (-number, "", "")
     assert_finished(programs, collector)
 
 
@@ -112,12 +117,13 @@ def test_sigterm_during_the_hook(programs, collector):
     ("handler", "status", "output"),
     [("sys.exit(3)", 3, ""), ("stop.set()", 0, "went on\n"), ("os._exit(4)", 4, "")],
 )
-def test_the_programs_own_handler_decides(programs, handler, status, output):
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_the_programs_own_handler_decides(programs, handler, status, output, name):
     source = f"""
     stop = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: {handler})
+    signal.signal(signal.{name}, lambda *_: {handler})
     """ + WAITING.format("while not stop.is_set(): time.sleep(0.01)")
-    result = signalled(programs, source)
+    result = signalled(programs, source, getattr(signal, name))
     assert (result.status, result.stdout, result.stderr) == (status, output, "")
     assert counts(programs.tree()) == {"main": 1, "main/step": 1}
 

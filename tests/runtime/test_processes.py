@@ -189,3 +189,31 @@ def test_ranks_under_a_launcher_share_its_trace_and_get_a_file_each(programs, co
     assert len({span.attributes["timers.run_id"] for span in collector.spans}) == 1
     files = sorted(path.name for path in programs.folder.glob("*.json"))
     assert files == ["timers.json", "timers.rank0.json", "timers.rank1.json"]
+
+
+@posix_only
+@pytest.mark.parametrize("results", ["pool.imap_unordered", "pool.map"])
+def test_short_workers_merged_by_hand_leave_nothing_behind(programs, results):
+    source = f"""
+        import gc, multiprocessing
+
+        def work(_):
+            with hierarchical_timer("work"):
+                set_gauge("never merged", 1)
+            return get_timer_root()
+
+        with hierarchical_timer("workers") as node:
+            pool = multiprocessing.get_context("fork").Pool(2, maxtasksperchild=1)
+            for root in {results}(work, range(60), 1):
+                node.merge(root, "worker_root")
+            pool.close(), pool.join()
+        while sum(type(item).__name__ == "Account" for item in gc.get_objects()) > 5:
+            gc.collect(), time.sleep(0.05)
+    """
+    programs.finish(programs.start(source, OTEL_TIMERS_HISTORY_INTERVAL=20), seconds=60).quiet()
+    assert counts(programs.tree()) == {
+        "workers": 1,
+        "workers/worker_root": 60,
+        "workers/worker_root/work": 60,
+    }
+    assert programs.tree()["gauges"]["never merged"]["count"] == 60

@@ -111,3 +111,22 @@ def test_gevent_greenlets_count_as_threads(programs, collector, ending):
     assert (result.status, result.stderr) == (0 if ending == "pass" else -15, "")
     assert counts(programs.tree()) == {"work": 1, "threads": 5, "threads/work": 5}
     assert_profile_equals(collector.spans, programs.tree())
+
+
+@pytest.mark.parametrize(
+    "look",
+    [
+        "TimerNode().merge(stack.root), copy.deepcopy(stack.gauges)",
+        "pickle.dumps(stack), copy.deepcopy(stack), GaugeNode(0).merge(stack.gauges['load'])",
+        "own = TimerStack(); own.root.merge(stack.root); merge_gauges(stack.gauges, own)",
+    ],
+)
+def test_looking_at_a_threads_timers_does_not_take_them_out_of_the_file(programs, look):
+    source = f"""
+    import copy, pickle
+    stack = get_timer_stack_for_thread(thread := run())
+    {look}
+    """
+    programs.run(WORK + source).quiet()
+    assert counts(programs.tree()) == {"threads": 1, "threads/work": 5}
+    assert programs.tree()["gauges"]["load"]["count"] == 5

@@ -12,12 +12,17 @@ from pathlib import Path
 
 import pytest
 
+from support.trees import counts
+
 PROJECT = Path(__file__).parents[2]
 CACHE = Path(os.environ.get("TOOLS", Path.home() / ".cache" / "otel-timers"))
 COMMAND = [sys.executable, "-m", "otel_timers"]
 PRELUDE = "import os, signal, sys, threading, time\nfrom otel_timers import *\n"
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork or signals")
+root_only = pytest.mark.skipif(
+    not os.environ.get("CI") and getattr(os, "geteuid", lambda: 1)() != 0, reason="needs root"
+)
 START_METHODS = ["fork", "spawn", "forkserver"] if os.name == "posix" else ["spawn"]
 
 
@@ -56,6 +61,8 @@ class Programs:
         self.folder = folder
         self.json = folder / "timers.json"
         self.temporary = Path(tempfile.mkdtemp())  # short: forkserver puts a socket in it
+        self.temporary.chmod(0o711)  # or a program run as root would prefer /tmp
+        self.history = folder / "timers.history"
         self.started = []
 
     def write(self, source, name="program.py", prelude=PRELUDE):
@@ -96,3 +103,18 @@ class Programs:
 
     def tree(self):
         return json.loads(self.json.read_text())
+
+    def trees(self, pattern="*.json"):
+        """The counts in each JSON file, by its name."""
+        return {
+            p.name: counts(json.loads(p.read_text())) for p in sorted(self.folder.glob(pattern))
+        }
+
+    def calls(self, name):
+        """In all JSON files, at any depth."""
+        found = [item for tree in self.trees().values() for item in tree.items()]
+        return sum(count for path, count in found if path.split("/")[-1] == name)
+
+    def attempt(self, choice, file="timers.json"):
+        result = self.command("convert", file, "--attempt", choice, "--to", "timers")
+        return json.loads(result.quiet().stdout)

@@ -45,7 +45,7 @@ class Log:
             return is_alive
         # On another machine, or under a pid that may have been reused: is it still writing?
         silence = max(SILENCE, 5 * self.state.interval if self.state else 0.0)
-        return time.time() - self.last_written < silence
+        return abs(time.time() - self.last_written) < silence
 
     def wrote(self, document: Document) -> bool:
         """Whether this timers JSON was saved by the attempt. The JSON has no id that would say."""

@@ -56,6 +56,7 @@ def _say_where(screen: Screen, summary: Summary) -> None:
     screen.say(f"history: {short(attempt.folder)}")
     if attempt.number > 1:
         screen.say(
-            f"This is attempt {attempt.number}. The history keeps the earlier ones.", "yellow"
+            f"This is attempt {attempt.number}. The earlier ones are kept; `show` lists them.",
+            "yellow",
         )
         say_how_to_restore(screen, short(attempt.folder), attempt.number - 1)

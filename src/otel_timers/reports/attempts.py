@@ -11,6 +11,7 @@ from contextlib import suppress
 from otel_timers.formats.history import Attempt, History
 from otel_timers.reports.screen import Row, Screen
 from otel_timers.text import duration, printable
+from otel_timers.tree.document import Path
 from otel_timers.tree.snapshot import OpenTimer
 
 _MOST_LISTED = 10
@@ -67,12 +68,19 @@ def _show_if_unfinished(screen: Screen, attempt: Attempt) -> None:
     screen.say(f"This run {status}. Its last entry is from {_date(state.written)}.", "yellow")
     if innermost := _innermost(list(state.open_timers)):
         rows = [
-            Row("/".join(t.path), [str(t.pid), printable(t.thread), duration(state.time - t.since)])
+            Row(
+                _label(screen, t.path),
+                [str(t.pid), printable(t.thread), duration(state.time - t.since)],
+            )
             for t in innermost[:_MOST_LISTED]
         ]
         screen.table(["open then", "pid", "thread", "for"], rows)
         if more := len(innermost[_MOST_LISTED:]):
             screen.say(f"and {more:,} more", "dim")
+
+
+def _label(screen: Screen, path: Path) -> str:
+    return (screen.glyphs("…/") if path[:-2] else "") + "/".join(path[-2:])
 
 
 def _innermost(timers: list[OpenTimer]) -> list[OpenTimer]:

@@ -6,10 +6,9 @@ import math
 import time
 from typing import Any
 
-from otel_timers.system.diagnostics import warn_once
 from otel_timers.tree.handmerge import Source
-from otel_timers.tree.rows import OVERFLOW, name_text
-from otel_timers.tree.totals import MAX_GAUGES, Gauge
+from otel_timers.tree.rows import name_text
+from otel_timers.tree.totals import Gauge, name_with_room
 
 _STATE = ("value", "min_value", "max_value", "count", "_timestamp")
 
@@ -72,13 +71,7 @@ GaugeNodes = dict[str, GaugeNode]
 
 def add_gauge(gauges: GaugeNodes, name: str, gauge: GaugeNode, stack: Source) -> None:
     """Put a gauge among a stack's gauges, or merge it into the one of that name."""
-    if name not in gauges and len(gauges) >= MAX_GAUGES:
-        warn_once(
-            "gauges",
-            f"gauge {name!r} is past the limit of {MAX_GAUGES} gauges; "
-            f"its values and those of others like it are kept in the gauge {OVERFLOW}",
-        )
-        name = OVERFLOW
+    name = name_with_room(gauges, name)
     if name in gauges:
         gauges[name].merge(gauge)
         return

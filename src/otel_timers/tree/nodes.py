@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from otel_timers.system.diagnostics import warn_once
 from otel_timers.tree.handmerge import Source
-from otel_timers.tree.rows import MAX_DEPTH, MAX_PATHS, OVERFLOW, Row
+from otel_timers.tree.rows import MAX_DEPTH, MAX_PATHS, OVERFLOW, Row, warn_of_overflow
 
 
 class _Tree(Source):
@@ -35,11 +34,7 @@ class TimerNode:
             return child
         if self._depth < MAX_DEPTH and self._tree.size < MAX_PATHS:
             return self._add_child(name, TimerNode)
-        warn_once(
-            OVERFLOW,
-            f"timer {name!r} is past the limit of {MAX_PATHS} paths or depth {MAX_DEPTH}; "
-            f"its time and that of others like it is kept in {OVERFLOW} nodes",
-        )
+        warn_of_overflow(name)
         return self.children.get(OVERFLOW) or self._add_child(OVERFLOW, _Overflow)
 
     def add_time(self, elapsed: float) -> None:

@@ -6,6 +6,8 @@ import json
 from collections.abc import Sequence
 from typing import Any, Final
 
+from otel_timers.system.diagnostics import warn_once
+
 MAX_PATHS = 20_000
 MAX_DEPTH = 600
 OVERFLOW = "(overflow)"
@@ -29,6 +31,14 @@ def name_text(name: object) -> str:
     if type(name) is str:
         return name
     return json.dumps(name) if name is None or isinstance(name, int | float) else str(name)
+
+
+def warn_of_overflow(name: object) -> None:
+    warn_once(
+        OVERFLOW,
+        f"timer {name!r} is past the limit of {MAX_PATHS} paths or depth {MAX_DEPTH}; "
+        f"its time and that of others like it is kept in {OVERFLOW} nodes",
+    )
 
 
 def plain(rows: Rows) -> Rows:
@@ -83,6 +93,7 @@ class RowSum:
                 overflowed.add(len(places))
             elif not (place := self._numbers.get((places[parent], name), 0)):
                 if len(self._rows) >= self._limit:
+                    warn_of_overflow(name)
                     name = OVERFLOW
                     overflowed.add(len(places))
                 place = self._numbers.setdefault((places[parent], name), len(self._rows))

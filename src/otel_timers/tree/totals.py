@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from otel_timers.system.diagnostics import warn_once
 from otel_timers.tree.rows import NO_ROWS, OVERFLOW, Rows, RowSum, with_branch
 
 MAX_GAUGES = 20_000
@@ -46,10 +47,20 @@ class Totals(NamedTuple):
 NO_TOTALS = Totals(NO_ROWS, {})
 
 
+def name_with_room(gauges: Mapping[str, object], name: str) -> str:
+    if name in gauges or len(gauges) < MAX_GAUGES:
+        return name
+    warn_once(
+        "gauges",
+        f"gauge {name!r} is past the limit of {MAX_GAUGES} gauges; "
+        f"its values and those of others like it are kept in the gauge {OVERFLOW}",
+    )
+    return OVERFLOW
+
+
 def add_gauges(target: dict[str, Gauge], source: Gauges) -> None:
     for name, gauge in source.items():
-        if name not in target and len(target) >= MAX_GAUGES:
-            name = OVERFLOW
+        name = name_with_room(target, name)
         target[name] = target[name].plus(gauge) if name in target else gauge
 
 

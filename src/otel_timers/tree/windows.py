@@ -63,10 +63,6 @@ class Share:
         totals, calls = (s.total for s in paths.values()), (s.calls for s in paths.values())
         return Share(_shared(tuple(paths)), array("d", totals), array("q", calls))
 
-    @property
-    def seconds(self) -> float:
-        return sum(t for path, t in zip(self.paths, self.totals, strict=True) if len(path) == 1)
-
     def by_path(self) -> dict[Path, Stats]:
         return dict(zip(self.paths, map(Stats, self.totals, self.calls), strict=True))
 
@@ -92,7 +88,7 @@ def add_share(shares: dict[str, Share], worker: str, share: Share) -> None:
 def busiest(shares: Mapping[str, Share]) -> dict[str, Share]:
     if len(shares) <= MAX_WORKERS:
         return dict(shares)
-    return dict(sorted(shares.items(), key=lambda item: item[1].seconds)[-MAX_WORKERS:])
+    return dict(sorted(shares.items(), key=lambda item: sum(item[1].totals))[-MAX_WORKERS:])
 
 
 @dataclass(frozen=True)
