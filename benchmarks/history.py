@@ -57,14 +57,13 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory(suffix=".history") as folder:
         log = Path(folder, "attempt-1.jsonl")
         most, calls = simulate(log)
+        megabytes = log.stat().st_size / 1e6
         windows = read_log(str(log), with_windows=True).windows
         assert sum(stats.calls for window in windows for stats in window.paths.values()) == calls
         command = [sys.executable, "-m", "otel_timers", "show", folder]
         show = seconds(lambda: subprocess.run(command, capture_output=True, check=True))
         read = seconds(lambda: read_log(str(log), with_windows=True))
         floor = seconds(lambda: [json.loads(line) for line in log.read_bytes().splitlines()])
-        print(
-            f"{len(windows)} windows in {log.stat().st_size / 1e6:.1f} MB, at most {most / 1e6:.1f} MB"
-        )
+        print(f"{len(windows)} windows in {megabytes:.1f} MB, at most {most / 1e6:.1f} MB")
         print(f"reading them: {read:.2f} s, {read / floor:.1f} times parsing the JSON alone")
         print(f"otel-timers show, from start to exit: {show:.2f} s")

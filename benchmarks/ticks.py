@@ -11,7 +11,7 @@ import tempfile
 
 from sink import start_sink
 
-SECONDS = float(sys.argv[1]) if sys.argv[1:] else 600  # long enough to merge old windows
+SECONDS = float(sys.argv[1]) if sys.argv[1:] else 1300  # old windows are merged, too
 PROGRAM = """
 import multiprocessing, sys, time
 from otel_timers import hierarchical_timer

@@ -21,8 +21,8 @@ _NO_WORKERS = WorkersReading(NO_TOTALS, {}, {}, [], 0)
 
 # A snapshot takes time in proportion to its rows. So that this stays a small share of a core,
 # snapshots of many rows are taken less often.
-_MANY_ROWS = 1500
-_SECONDS_FOR_EACH_ROW = 0.002
+_MANY_ROWS = 1000
+_SECONDS_FOR_EACH_ROW = 0.003
 
 
 class Recorder:
@@ -47,7 +47,8 @@ class Recorder:
         if stack.start_time <= context.start and "start_time_seconds" in metadata:
             metadata["start_time_seconds"] = str(int(context.epoch_ns / 1e9 + context.start))
         others, size = threads.read_others(now)
-        size += len(main.totals.rows) + len(others.rows) + len(workers.totals.rows) + workers.size
+        size += len(main.totals.rows) + len(others.rows) + len(workers.totals.rows)
+        size += workers.size // 2  # these cost half, because the workers have read their own trees
 
         calls = threads.open_calls()
         paths = statistics.take(read_open_paths(calls, now))

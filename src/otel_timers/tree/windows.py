@@ -131,12 +131,15 @@ def number_paths(paths: Iterable[Path]) -> dict[Path, tuple[int, str]]:
     numbers: dict[Path, int] = {(): 0}
     entries = {}
     for path in paths:
-        known = len(path)
-        while path[:known] not in numbers:
-            known -= 1
-        for depth in range(known, len(path)):
-            entries[path[: depth + 1]] = numbers[path[:depth]], path[depth]
-            numbers[path[: depth + 1]] = len(numbers)
+        missing = []
+        while path not in numbers:
+            missing.append(path)
+            path = path[:-1]
+        parent = numbers[path]
+        while missing:
+            path = missing.pop()
+            entries[path] = parent, path[-1]
+            parent = numbers[path] = len(numbers)
     return entries
 
 
