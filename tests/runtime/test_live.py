@@ -42,3 +42,16 @@ def test_counts_totals_and_gauges_go_out_as_metrics(programs, collector):
     assert (count.name, counts) == ("timers.count", {"train": 5, "train/step": 5})
     assert total.sum.data_points[0].as_double == programs.tree()["children"]["train"]["total"]
     assert [point.as_double for point in gauge.gauge.data_points] == [4]
+
+
+def test_metrics_outlast_a_reset_and_keep_the_branches_merged_by_hand(programs, collector):
+    source = """
+        timed(int)(), reset_timers(), timed(int)()
+        other = TimerNode()
+        other.get_child("remote").add_time(1.0)
+        get_timer_root().merge(other, "merged")
+    """
+    programs.run(source, OTEL_METRICS_EXPORTER="otlp", **collector.variables).quiet()
+    count, _ = collector.metrics[-1].resource_metrics[0].scope_metrics[0].metrics
+    counts = {values(p.attributes)["timers.path"]: p.as_int for p in count.sum.data_points}
+    assert counts == {"int": 2, "merged": 0, "merged/remote": 1}

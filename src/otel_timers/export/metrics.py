@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from otel_timers.tracing.records import SCOPE, Attributes, valid_attributes
+from otel_timers.tree.document import walk
 from otel_timers.tree.snapshot import Snapshot
 from otel_timers.version import __version__
 
@@ -27,7 +28,10 @@ class Reading:
 def read(
     snapshot: Snapshot, start_ns: int, time_ns: int, attributes: Attributes, resource: Attributes
 ) -> Reading:
-    paths = [("/".join(path), s.calls, s.total) for path, s in snapshot.whole_run.paths.items()]
+    # Only the tree has the branches that were merged by hand.
+    sums = {path: (b["count"], b["total"]) for path, b in walk(snapshot.document()) if path}
+    sums |= {path: (stats.calls, stats.total) for path, stats in snapshot.whole_run.paths.items()}
+    paths = [("/".join(path), count, total) for path, (count, total) in sums.items()]
     gauges = [(name, float(gauge.value)) for name, gauge in snapshot.totals().gauges.items()]
     return Reading(start_ns, time_ns, attributes, resource, paths, gauges)
 

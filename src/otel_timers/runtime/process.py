@@ -39,7 +39,7 @@ class Process:
         """Called once, on import."""
         self._reporter = reporter
         self._signals, self._descriptors = Signals(self), Reserve()
-        self._lock, self._is_forked = threading.RLock(), False
+        self._lock, self._is_forked, self._has_pool_hook = threading.RLock(), False, False
         self._begin(RunContext.at_import())
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(
@@ -154,7 +154,8 @@ class Process:
     def _hook_exit(self) -> None:
         atexit.unregister(self._at_exit)
         atexit.register(self._at_exit)
-        if self._is_forked or pools.is_worker():
+        if not self._has_pool_hook and (self._is_forked or pools.is_worker()):
+            self._has_pool_hook = True
             pools.at_worker_exit(self._exit)
 
     def _at_exit(self) -> None:
@@ -186,7 +187,7 @@ class Process:
         context = RunContext.of_worker(parent) if parent and is_worker else RunContext(parent)
         if not (old.is_worker and self._is_shut_down):
             context.overrides, context.provider = dict(old.overrides), old.provider
-        self._lock, self._is_forked = threading.RLock(), True
+        self._lock, self._is_forked, self._has_pool_hook = threading.RLock(), True, False
         background.after_fork()
         for state in (ledger, statistics, threads):
             state.reset()

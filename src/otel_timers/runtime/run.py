@@ -32,8 +32,9 @@ if TYPE_CHECKING:
 _EXIT_MARGIN = 0.9  # of the shutdown timeout is spent waiting; the rest is for leaving
 _WAIT_AT_FIRST_TIMER = 0.25  # seconds
 _WAIT_AT_SIGNAL = 1.0
-_LEAST_WAIT_FOR_FILES = 5.0  # however short the shutdown timeout is
+_LEAST_WAIT_FOR_FILES = 10.0  # however short the shutdown timeout is
 _WAIT_FOR_SNAPSHOT = 15.0
+_WAIT_FOR_REPORT = 3.0
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class Run:
         self._ticker = Ticker(self._recorder, is_worker=context.is_worker)
         self._finisher: dict[str, int] = {}  # `setdefault` elects one thread, with no lock
         self._finished = background.Flag()
+        self._reporting_until: float | None = None
         self.outputs = OutputSet(context, config, self._ticker, self._on_provider_shutdown)
 
     @property
@@ -132,6 +134,8 @@ class Run:
             return 0.0
         if self._finisher.get("thread") == background.get_ident():
             return None
+        if self._reporting_until is not None:  # printing may need a lock that the caller holds
+            return max(0.0, self._reporting_until - monotonic())
         return self._config.settings.shutdown_timeout + _WAIT_FOR_SNAPSHOT + self._wait_for_files()
 
     # At the end
@@ -161,7 +165,10 @@ class Run:
         finally:
             if collector:
                 collector.remove_files()
-        self._deliver(deadline)
+        problems = self._deliver(deadline)
+        self._reporting_until = monotonic() + _WAIT_FOR_REPORT
+        if problems:
+            warn("; ".join(problems))
         if collector and (lost := collector.lost).count:
             warn(
                 f"{lost.count} worker process(es) were killed or are still running "
@@ -180,7 +187,8 @@ class Run:
                 thread.report_failure()
             causes.add(thread.failure)
 
-    def _deliver(self, deadline: float) -> None:
+    def _deliver(self, deadline: float) -> list[str]:
+        """Wait for the exports, and describe what was not delivered."""
         problems = []
         for thread in self._threads():
             is_done = thread.wait(deadline)
@@ -189,8 +197,7 @@ class Run:
                 if not (is_done or undelivered):
                     thread.failure = "not done within the shutdown timeout"
                 thread.report_failure()
-        if problems:
-            warn("; ".join(problems))
+        return problems
 
     def _report(self) -> None:
         if (snapshot := self._ticker.final) is None:
@@ -229,5 +236,5 @@ class Run:
         return [thread for thread in self._threads() if thread.output.saves_run]
 
     def _wait_for_files(self) -> float:
-        least = _LEAST_WAIT_FOR_FILES + self._ticker.least_interval / 4  # huge trees take longer
+        least = _LEAST_WAIT_FOR_FILES + self._ticker.least_interval / 10  # huge trees take longer
         return max(self._config.settings.shutdown_timeout, least)

@@ -98,7 +98,9 @@ class _Handler:
             watcher.wake()
             if (seconds := watcher.process.seconds_to_finish()) is not None:
                 try:
-                    _pause(seconds)  # the watcher ends the process before this is over
+                    _pause(
+                        watcher.process, seconds
+                    )  # the watcher ends the process before this is over
                 finally:
                     watcher.end_process()
             return
@@ -166,9 +168,11 @@ def _is_data_loader_worker() -> bool:
     return get_worker_info is not None and get_worker_info() is not None
 
 
-def _pause(seconds: float) -> None:
+def _pause(process: Stoppable, seconds: float) -> None:
     """Other handlers go on running, and may raise: PyTorch's does when a worker dies."""
     deadline = monotonic() + seconds
-    while (left := deadline - monotonic()) > 0:
+    while monotonic() < deadline:
         with suppress(Exception, SystemExit):
-            background.sleep(left)
+            if not process.seconds_to_finish():
+                return
+            background.sleep(0.1)

@@ -13,7 +13,7 @@ from otel_timers.system.background import Flag
 from otel_timers.system.jobs import JobThread
 from otel_timers.tree.snapshot import Snapshot
 
-_LONGEST_PERIOD = 60.0  # seconds; workers' reports must be read even if no output is periodic
+_LONGEST_PERIOD = 5.0  # seconds; workers' reports must be read even if no output is due
 _WORKER_LEAD = 0.25  # of a period, so that a parent's tick finds its workers' reports fresh
 
 
@@ -92,5 +92,6 @@ class Ticker:
     def _schedule(self) -> None:
         """Ticks fall on a grid of the machine's clock, which all processes share."""
         period = self._period()
-        number = math.floor(monotonic() / period + self._lead) + 1
+        # The 0.1, because a coarse clock can wake a tick early, which must not repeat it.
+        number = math.floor(monotonic() / period + self._lead + 0.1) + 1
         self._jobs.schedule((number - self._lead) * period, self._tick)

@@ -68,9 +68,14 @@ def start(target: Callable[[], None]) -> None:
     _ours.add(_start_new_thread(run, ()))
 
 
+def is_current() -> bool:
+    """Whether the calling thread is one of ours."""
+    return get_ident() in _ours
+
+
 def stay_unlisted() -> None:
     """`logging` calls `threading.current_thread()`, which lists the thread. Undo that."""
-    if get_ident() in _ours:
+    if is_current():
         getattr(threading, "_active", {}).pop(threading.get_ident(), None)
 
 

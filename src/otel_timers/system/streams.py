@@ -13,6 +13,8 @@ import sys
 from contextlib import suppress
 from typing import Any, TextIO
 
+from otel_timers.system import background
+
 PATIENCE = 1.0
 """Seconds that a full pipe may take to make room."""
 
@@ -56,8 +58,10 @@ class Unbuffered:
         elif is_stuck(stream):
             raise _nobody_reads()
         else:
-            with suppress(OSError):
-                stream.flush()  # the program's own output comes first
+            # Not from our threads: a signal may have paused the program while it holds the buffer.
+            if not background.is_current():
+                with suppress(OSError):
+                    stream.flush()  # the program's own output comes first
             write_all(stream.fileno(), text.encode(stream.encoding, "backslashreplace"), PATIENCE)
         return len(text)
 

@@ -21,7 +21,7 @@ from otel_timers.history.folder import spool_in
 from otel_timers.system.files import is_in_use, is_stream, replace_file
 
 _SUFFIX = ".report"
-_MOST_UNREAD = 2  # a parent that is stopped must not come back to thousands of files
+_MOST_UNREAD = 4  # a parent that is stopped must not come back to thousands of files
 
 
 class SpoolWriter:
