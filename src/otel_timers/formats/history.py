@@ -122,7 +122,8 @@ class History:
                 if choice != "all":
                     break
         if not self.chosen:
-            raise InputError(self.note() or "the run ended before it saved any timer")
+            cause = self.note() or "the run ended before it saved any"
+            raise InputError(f"no timers to read; {cause}")
         documents = [attempt.document() for attempt in self.chosen]
         return merge_documents(documents) if documents[1:] else documents[0]
 

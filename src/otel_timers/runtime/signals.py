@@ -98,9 +98,7 @@ class _Handler:
             watcher.wake()
             if (seconds := watcher.process.seconds_to_finish()) is not None:
                 try:
-                    _pause(
-                        watcher.process, seconds
-                    )  # the watcher ends the process before this is over
+                    _pause(watcher.process, seconds)  # normally the watcher ends the process first
                 finally:
                     watcher.end_process()
             return
