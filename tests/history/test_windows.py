@@ -16,7 +16,7 @@ from otel_timers.system.processes import ProcessId
 from otel_timers.tree.totals import NO_TOTALS
 from otel_timers.tree.windows import Share, Stats, Window, add_up
 from support.histories import counts_by_worker, counts_in_windows, entries, paths_of
-from support.programs import PROJECT, START_METHODS, wait_for
+from support.programs import PROJECT, START_METHODS, posix_only, wait_for
 from support.spans import of_kind
 from support.trees import counts
 
@@ -157,3 +157,34 @@ def test_old_windows_are_merged_and_their_sum_stays_exact(tmp_path):
     assert (ours.paths, ours.gauges) == (exact.paths, {"step": 2999})
     assert ours.workers["steady"].by_path() == exact.workers["steady"].by_path()
     assert len(ours.workers) == 64
+
+
+@posix_only
+def test_a_disk_that_fills_up_for_a_while_leaves_no_torn_line_and_loses_no_call(programs):
+    source = """
+        import resource
+
+        def work():
+            for _ in range(30):
+                with hierarchical_timer("step"):
+                    time.sleep(0.01)
+
+        work()
+        size = os.path.getsize("timers.history/attempt-1.jsonl")
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size + 3000, resource.RLIM_INFINITY))
+        work(), work(), print("full"), input()
+        resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        work()
+    """
+    process = programs.start(source, OTEL_TIMERS_HISTORY_INTERVAL=20)
+    assert "could not write the history" in process.stderr.readline()
+    assert process.stdout.readline() == "full\n"
+    wait_for(lambda: (programs.history / "attempt-1.jsonl").read_bytes().endswith(b"\n"), seconds=5)
+    programs.finish(process, "\n").quiet()
+    assert counts_in_windows(programs.history) == {"step": 120}
+
+
+@pytest.mark.parametrize(("paths", "interval"), [(900, 2), (10_000, 30)])
+def test_the_interval_stretches_for_a_huge_tree(programs, paths, interval):
+    programs.run(f"for n in range({paths}):\n    with hierarchical_timer(str(n)): pass").quiet()
+    assert entries(programs.history, "state")[-1]["interval"] == pytest.approx(interval, rel=0.01)

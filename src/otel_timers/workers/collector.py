@@ -120,7 +120,8 @@ class Collector:
         self._files.stop()
 
     def _poll(self, patience: float) -> None:
-        self._workers = {name: worker for name, worker in self._workers.items() if worker.latest}
+        # One that has ended stays for another poll, in case an earlier report is still to come.
+        self._workers = {n: w for n, w in self._workers.items() if w.latest or not w.is_silent}
         # Asked before the reading, so that the last report of a dead worker is not missed.
         dead = [
             worker
