@@ -60,13 +60,19 @@ def test_a_tree_that_is_merged_before_its_workers_first_report_counts_once(progr
     assert counts(programs.tree()) == {"workers": 2, "workers/int": 1}
 
 
+@posix_only
+def test_the_exit_report_counts_a_workers_timer_as_the_first(programs):
+    source = "os.wait() if os.fork() else timed(int)()"
+    assert "passed before its first timer" in programs.run(source, OTEL_TIMERS_REPORT="true").stderr
+
+
 def test_a_report_that_is_read_after_the_final_one_adds_only_its_window():
     def report(number):
         totals = Totals([(-1, "", 9.0, 1, False), (0, "work", 1.0 * number, number, False)], {})
         main = Contribution(ledger.account("worker"), 1, totals, {})
         state = main, NO_TOTALS, NO_TOTALS, [], []
         news = {("work",): Stats(1.0, 1)}, {}, {}, []
-        return Report("worker", number, ProcessId.of(os.getpid()), "pid 1", False, *state, *news)
+        return Report("worker", number, ProcessId.of(os.getpid()), "pid 1", 0, False, *state, *news)
 
     collector, calls = Collector("token"), 0
     spool = SpoolWriter(collector.spool.folders)

@@ -77,6 +77,7 @@ class ParentReport(Output):
             number=self._reports,
             process=self._process,
             label=self.label,
+            first_timer=snapshot.first_timer,
             is_final=snapshot.is_final,
             main=snapshot.main,
             threads=snapshot.threads,

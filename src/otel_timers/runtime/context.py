@@ -72,13 +72,11 @@ class RunContext:
     def process(self) -> ProcessId:
         return ProcessId.of(os.getpid())
 
-    def before_first_timer(self) -> float | None:
-        """Seconds from the start of the program or, where that is unknown, of the run."""
-        if self.first_timer is None:
-            return None
+    def program_start(self) -> float:
+        """On the timers' clock. Where the system does not say, it is the start of the run."""
         # Under `otel-timers run`, the process is older than the program.
         age = self.process.age() if self.is_first_run and not os.environ.get(UNDER_RUN) else None
-        return self.first_timer - min(self.start, perf_counter() - (age or 0.0))
+        return min(self.start, perf_counter() - (age or 0.0))
 
     def job(self) -> str:
         """What the workers of one parent have in common, if that parent has no run."""

@@ -11,13 +11,13 @@ from otel_timers.timers.stack import TimerStack
 from otel_timers.timers.statistics import statistics
 from otel_timers.timers.threads import threads
 from otel_timers.tree.handmerge import ledger
-from otel_timers.tree.snapshot import OpenTimer, Snapshot
+from otel_timers.tree.snapshot import OpenTimer, Snapshot, earliest
 from otel_timers.tree.totals import NO_TOTALS, PROCESSES, Gauge, Totals, add_gauges
 from otel_timers.tree.windows import Window, add_paths, add_up
 from otel_timers.workers.collector import Collector, WorkersReading
 
 _MOST_OPEN_TIMERS = 1000
-_NO_WORKERS = WorkersReading(NO_TOTALS, {}, {}, [], 0)
+_NO_WORKERS = WorkersReading(NO_TOTALS, {}, {}, [], None, 0)
 
 # A snapshot takes time in proportion to its rows. So that this stays a small share of a core,
 # snapshots of many rows are taken less often.
@@ -74,6 +74,7 @@ class Recorder:
             whole_run=self._whole_run,
             open_timers=heapq.nsmallest(_MOST_OPEN_TIMERS, open_timers, key=lambda t: t.since),
             least_interval=size * _SECONDS_FOR_EACH_ROW if size > _MANY_ROWS else 0.0,
+            first_timer=earliest(context.first_timer, workers.first_timer),
             has_timed=self._has_timed,
             is_final=is_final,
         )

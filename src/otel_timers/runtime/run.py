@@ -202,13 +202,13 @@ class Run:
     def _report(self) -> None:
         if (snapshot := self._ticker.final) is None:
             return
-        files, traces = self.outputs.files, self.outputs.traces
+        files, traces, first = self.outputs.files, self.outputs.traces, snapshot.first_timer
         is_kept = files and not snapshot.has_timed and not files.saved_json and files.paths.has_json
         summary = Summary(
             identity=self._config.identity,
             document=snapshot.document(),
             has_timed=snapshot.has_timed,
-            before_first_timer=self._context.before_first_timer(),
+            before_first_timer=None if first is None else first - self._context.program_start(),
             started_in=self._context.folder,
             json_path=files.saved_json if files else None,
             kept_json=files.paths.path if files and is_kept else None,

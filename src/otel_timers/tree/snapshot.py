@@ -36,6 +36,7 @@ class Snapshot:
     open_timers: Sequence[OpenTimer]
 
     least_interval: float  # until the next periodic snapshot; 0 unless the trees are huge
+    first_timer: float | None  # here or in a worker
     has_timed: bool  # a timer or gauge has been used, here or in a worker
     is_final: bool
 
@@ -56,3 +57,7 @@ class Snapshot:
 
     def document(self) -> Document:
         return to_document(self.totals(), self.metadata)
+
+
+def earliest(*times: float | None) -> float | None:
+    return min((time for time in times if time is not None), default=None)

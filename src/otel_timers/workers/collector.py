@@ -16,7 +16,7 @@ from otel_timers.system.processes import ProcessId
 from otel_timers.tracing.records import SpanRecord
 from otel_timers.tree.document import Path
 from otel_timers.tree.handmerge import Account, EndedSum, ledger, remainder
-from otel_timers.tree.snapshot import OpenTimer
+from otel_timers.tree.snapshot import OpenTimer, earliest
 from otel_timers.tree.totals import PROCESSES, THREADS, Totals, TotalsSum
 from otel_timers.tree.windows import (
     MAX_WORKERS,
@@ -42,6 +42,7 @@ class WorkersReading(NamedTuple):
     paths: Paths  # below PROCESSES, since the previous reading
     shares: dict[str, Share]
     open_timers: list[OpenTimer]
+    first_timer: float | None
     size: int
 
 
@@ -67,6 +68,7 @@ class Collector:
     def __init__(self, token: str) -> None:
         self.spool = Spool(token)
         self.lost = Lost()
+        self._first_timer: float | None = None
         self.on_spans: Callable[[list[SpanRecord]], None] = lambda spans: None
         self.span_limit = 0.0  # past it, workers that have sent no span yet are left out, whole
         self._files = JobThread("read the workers' reports")
@@ -98,7 +100,9 @@ class Collector:
                 open_timers += report.open_timers
                 size += len(report.main.totals.rows) + len(report.threads.rows)
         paths, shares, self._paths, self._shares = self._paths, self._shares, {}, {}
-        return WorkersReading(total.totals(), paths, busiest(shares), open_timers, size)
+        return WorkersReading(
+            total.totals(), paths, busiest(shares), open_timers, self._first_timer, size
+        )
 
     def close(self, patience: float) -> None:
         """Give the workers `patience` seconds to finish, and take the last reports."""
@@ -154,6 +158,7 @@ class Collector:
         for owner, receipts in report.receipts.items():
             for key, receipt in receipts.items():
                 ledger.record(ledger.account(owner), key, receipt)
+        self._first_timer = earliest(self._first_timer, report.first_timer)
         self._add_window(worker, report)
         self._relay(worker, report.spans)
         # Listing a folder while it is written can give a report after its successor.

@@ -22,6 +22,7 @@ class Report:
     number: int
     process: ProcessId
     label: str  # for people: "pid 12" or "rank 3"
+    first_timer: float | None
     is_final: bool
 
     # The whole state, which replaces that of the worker's earlier reports
