@@ -40,3 +40,9 @@ def test_a_history_of_format_1():
     assert (log.header.run_id, log.has_ended, whole.gauges) == ("walker", True, {"reward": 0.5})
     assert whole.paths["train", "step"] == (0.08058029500034536, 2, 0.040296672000295075)
     assert whole.workers["pid 6298"].by_path() == {("env",): (0.030626839999513322, 3, 0.0)}
+
+
+def test_a_pickled_stack_whose_gauges_name_their_thread():
+    stack = pickle.loads((DATA / "stored" / "stack-with-sources.pickle").read_bytes())
+    tree = stack.get_timing_tree()
+    assert (counts(tree), tree["gauges"]["reward"]["value"]) == ({"a": 1}, 0.5)

@@ -71,7 +71,7 @@ class Attempt:
         name = os.path.basename(self.files.log)
         if self.newer_format:
             return [f"{name} ({self.newer_format})"]
-        # While a run appends, its last line may be on its way.
+        # A live run may be in the middle of writing a line.
         return self.unreadable + damage_in(
             self.log, name, is_live=self.log.is_cut and self.is_live()
         )
@@ -86,7 +86,7 @@ class History:
         self.folder = folder
         self.attempts = [Attempt(files) for files in attempts_in(folder)]
         self.chosen: list[Attempt] = []
-        self.owner: Attempt | None = None  # of the JSON beside it
+        self.owner: Attempt | None = None  # the attempt that wrote the JSON
         for attempt in self.attempts:
             attempt.read_log(with_windows=False)
             attempt.read_copy()

@@ -38,7 +38,7 @@ def claim(folder: str, header: Header, earlier_json: str | None) -> AttemptFiles
         content = _content(earlier_json)
         keep_as = _attempt_to_keep_as(content, attempts, number) if content else None
         new = AttemptFiles(folder, number + (keep_as == number))
-        mode = permissions(earlier_json) if earlier_json else None  # it may hold secrets
+        mode = permissions(earlier_json) if earlier_json else None  # both hold secrets
         with suppress(FileExistsError, FileNotFoundError):
             if _create(new, header, mode, attempts):
                 try:
@@ -54,7 +54,7 @@ def claim(folder: str, header: Header, earlier_json: str | None) -> AttemptFiles
 
 def _is_taken(files: AttemptFiles, latest: Log, ours: Header) -> bool:
     theirs = latest.header
-    if theirs is None:  # its header may be on its way
+    if theirs is None:  # another run may be about to write the header
         try:
             status = os.stat(files.log)
         except FileNotFoundError:

@@ -43,7 +43,7 @@ class Log:
         is_alive = self.header.process.is_alive(asked_by)
         if is_alive is False or (is_alive and self.header.process.started is not None):
             return is_alive
-        # On another machine, or under a pid that may have been reused: is it still writing?
+        # The run is on another machine, or the pid may have been reused. So go by the log's age.
         silence = max(SILENCE, 5 * self.state.interval if self.state else 0.0)
         return abs(time.time() - self.last_written) < silence
 

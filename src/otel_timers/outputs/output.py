@@ -13,13 +13,13 @@ from otel_timers.tree.snapshot import Snapshot
 
 class Output(ABC):
     interval = 0.0
-    """Seconds between updates. With 0 it gets only the final one, and those that are asked for."""
+    """Seconds between updates. With 0 there are no periodic ones."""
 
     saves_run = False
-    """It is updated on a signal too, and is not held to the shutdown timeout."""
+    """Such an output is updated on a signal too, and is not held to the shutdown timeout."""
 
     needs_every_window = False
-    """It is first updated at the first timer, and each window takes up where the last ended."""
+    """Such an output is updated at the first timer, and its windows leave no gaps."""
 
     @property
     @abstractmethod

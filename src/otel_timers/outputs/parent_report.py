@@ -45,7 +45,7 @@ class ParentReport(Output):
                 self._missing_since = self._missing_since or snapshot.time
                 if not snapshot.is_final and snapshot.time - self._missing_since < _WAIT_FOR_SPOOL:
                     return
-                self._is_orphan = bool(self._parent.spools)
+                self._is_orphan = True
             except OSError as error:
                 self._relay.cause = describe(error)
                 if snapshot.is_final:
@@ -53,8 +53,7 @@ class ParentReport(Output):
                 raise
         self._unsent = None
         self._save_here(snapshot)
-        if self._is_orphan:
-            self._relay.export()
+        self._relay.export()
 
     def abandon(self) -> list[str]:
         if self._relay.exporter is not None:
@@ -92,7 +91,7 @@ class ParentReport(Output):
         self._spool.write(f"{self._token}.{self._reports:010}", report.encode())
 
     def _save_here(self, snapshot: Snapshot) -> None:
-        if not self._saved and snapshot.totals().is_empty:  # it has sent its trees by hand
+        if not self._saved and snapshot.totals().is_empty:  # as in a worker that resets
             return
         for output in self.fallback:
             waited = snapshot.time - self._saved.setdefault(output, snapshot.time)

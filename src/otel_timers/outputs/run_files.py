@@ -17,7 +17,7 @@ from otel_timers.workers.parent import Parent
 class FilePaths(NamedTuple):
     """What the settings ask for."""
 
-    path: str  # the JSON's. With no JSON, it only names the history.
+    path: str  # of the JSON; with no JSON, only used to name the history
     has_json: bool
     has_history: bool
     history_root: str | None

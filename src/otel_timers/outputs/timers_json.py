@@ -63,7 +63,7 @@ class TimersJson(Output):
 
     def _ask_for_claim(self) -> None:
         def claim() -> None:
-            with suppress(OSError):  # the history's output reports it
+            with suppress(OSError):  # the history's output reports the failure
                 self._files.claim()
 
         if self._history_thread is None:

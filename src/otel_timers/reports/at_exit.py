@@ -22,7 +22,7 @@ def print_report(summary: Summary) -> None:
         return
     is_large = sum(1 for _ in walk(summary.document)) > _MOST_TIMERS_LISTED_WHOLE
     screen = Screen(cast(TextIO, Unbuffered(sys.stderr)))
-    # In one write, so that the reports of ranks do not mix. Nobody may be there to read it.
+    # In one write, so that the reports of ranks do not mix. The terminal may have closed.
     with suppress(OSError, ValueError), screen.all_at_once():
         show_run(screen, summary.document, View(threshold=1.0, depth=30) if is_large else View())
         screen.say()

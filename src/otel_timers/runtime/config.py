@@ -77,7 +77,7 @@ def read_config(context: RunContext) -> RunConfig:
         or (launcher.run_id if launcher else _default_run_id(context))
     )
     files = _files(settings, run_id, context.folder, rank)
-    # A launcher such as srun may have given torchrun the number that one of its ranks now has.
+    # Under srun, torchrun has a rank number too. A real rank of that number takes the path.
     is_shared = files and parent and files.path == parent.json_path and (is_worker or not is_rank)
     is_relayed = bool(is_worker and parent and parent.traceparent)
     is_traced = bool(is_relayed or provider or otel.traces or otel.console)

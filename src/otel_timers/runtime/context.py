@@ -30,7 +30,7 @@ def working_folder() -> str:
 
 @dataclass
 class RunContext:
-    """Each run has its own: a forked child's, and one that `configure` starts after `shutdown`."""
+    """A forked child gets a new one, as does a run that `configure` starts after `shutdown`."""
 
     parent: Parent | None = None
     is_worker: bool = False

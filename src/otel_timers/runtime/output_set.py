@@ -1,4 +1,4 @@
-"""Keeps a run's list of outputs in step with its config. That list is all that makes a worker."""
+"""Keeps a run's outputs in step with its config. A worker differs by having other outputs."""
 
 from __future__ import annotations
 

@@ -221,7 +221,7 @@ class Run:
         """The application is shutting its provider down: the last moment for our spans."""
         if os.getpid() != self._pid or self.is_finishing or traces is not self.outputs.traces:
             return
-        if not threading.main_thread().is_alive():  # its exit hook has come before ours
+        if not threading.main_thread().is_alive():  # the provider's exit hook precedes ours
             self.finish(uncaught_error())
             return
         timeout = self._config.settings.shutdown_timeout

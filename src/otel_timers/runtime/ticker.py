@@ -92,6 +92,6 @@ class Ticker:
     def _schedule(self) -> None:
         """Ticks fall on a grid of the machine's clock, which all processes share."""
         period = self._period()
-        # The 0.1, because a coarse clock can wake a tick early, which must not repeat it.
+        # A coarse clock can wake a tick early. The 0.1 keeps that tick from running twice.
         number = math.floor(monotonic() / period + self._lead + 0.1) + 1
         self._jobs.schedule((number - self._lead) * period, self._tick)

@@ -23,7 +23,7 @@ _SET_ONLY_BY_LAUNCHERS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK")
 class Rank(NamedTuple):
     number: int
     has_peers: bool
-    node: int = 0  # if the number is only unique on its machine
+    node: int = 0  # set if the number is unique only on one machine
 
     @property
     def suffix(self) -> str:

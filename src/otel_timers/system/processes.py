@@ -28,7 +28,7 @@ class ProcessId(NamedTuple):
         return ProcessId(socket.gethostname(), _namespace(), pid, started)
 
     def is_alive(self, asked_by: ProcessId) -> bool | None:
-        """None if it is on another machine or in another container, where nobody can tell."""
+        """None for a process on another machine or in another container."""
         if (self.host, self.namespace) != (asked_by.host, asked_by.namespace):
             return None
         if not _exists(self.pid):
@@ -39,14 +39,14 @@ class ProcessId(NamedTuple):
         return not is_zombie and self.started in (None, int(fields[_START_TICKS]))
 
     def age(self) -> float | None:
-        """Seconds since it started, where the system says."""
+        """Seconds since the process started. Known only on Linux."""
         if self.started is None or sys.platform != "linux":
             return None
         return time.clock_gettime(time.CLOCK_BOOTTIME) - self.started / os.sysconf("SC_CLK_TCK")
 
 
 def was_forked() -> bool:
-    """Whether this process is a fork of its present parent, and no daemon. Only Linux says."""
+    """Whether this process is a fork of its present parent, and no daemon. Known only on Linux."""
     own, parent = _status(os.getpid()), _status(os.getppid())
     is_beside_parent = own and parent and own[_SESSION] == parent[_SESSION]
     return bool(is_beside_parent and int(own[_FLAGS]) & _FORKED_WITHOUT_EXEC)

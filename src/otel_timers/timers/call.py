@@ -20,7 +20,7 @@ class Stack(Protocol):
 
 
 class Call:
-    """It has no `__init__`, which would cost a fifth of a call. Opening it fills it in."""
+    """Filled in when opened. An `__init__` would cost a fifth of a call."""
 
     __slots__ = ("end", "name", "node", "parent", "span", "stack", "start", "stats")
 

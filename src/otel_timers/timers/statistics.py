@@ -73,7 +73,7 @@ class ThreadStats:
         self.name = threading.current_thread().name
         self.paths: list[PathStats] = []
         self.root = PathStats(self, ())
-        self.is_new = True  # no window has it yet
+        self.is_new = True  # not yet in any window
 
     def take(self, so_far: SoFar) -> dict[Path, Stats]:
         """What has been added since the last time. Safe from any one other thread."""

@@ -17,7 +17,7 @@ Cell = list[Call]
 
 
 def trio_is_running() -> bool:
-    """Too slow to ask on the short path, so once it is true, no call takes that path again."""
+    """Too slow to ask on the short path, so Trio closes that path for good."""
     if _get_running_loop() is None and sys.get_asyncgen_hooks().firstiter is not None:
         watch.close_short_path()
         return True

@@ -22,7 +22,7 @@ local = threading.local()
 
 
 class _Baseline(NamedTuple):
-    """The main thread's tree as the run began. The program's own view of it is not reset."""
+    """The main thread's tree as the run began. The live tree is the program's, so is not reset."""
 
     epoch: int
     rows: Rows
@@ -52,7 +52,7 @@ class Threads:
                 start_run(stack.gauges)
                 if stack is main:
                     self._baseline = _Baseline(source.epoch, rows)
-                elif source.account:  # as if the earlier run had merged it by hand
+                elif source.account:  # as if the earlier run had merged the tree by hand
                     source.account.merged = {None: Receipt.of_tree(source.epoch, rows)}
 
     def read_main(self, stack: TimerStack, now: float) -> Contribution:

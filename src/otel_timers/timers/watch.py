@@ -25,7 +25,7 @@ SpanTree = Callable[[Call], Call]
 class Observer(Protocol):
     @property
     def due(self) -> float:
-        """The time from which it wants to see calls open, on the timers' clock."""
+        """From this time on the timers' clock, the observer is told of every call that opens."""
 
     def opened(self, call: Call) -> None: ...
 
@@ -34,9 +34,9 @@ class Observer(Protocol):
 
 
 class Watch:
-    """Timers read its attributes, and only its methods change them.
+    """Timers read the attributes, and only the methods change them.
 
-    The process (`runtime/process.py`) owns it: that alone sets the observer and the callbacks.
+    The process (`runtime/process.py`) is the owner, and sets the observer and the callbacks.
     """
 
     __slots__ = ("_sees_all", "due", "observer", "on_new_stack", "on_next_call", "span_trees")

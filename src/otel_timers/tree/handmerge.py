@@ -110,7 +110,7 @@ class Source:
 
     @property
     def is_live(self) -> bool:
-        """Whether a thread of this process fills it, so that the JSON has what is merged in."""
+        """Whether this is a local thread's own, so that what is merged in reaches the JSON."""
         return self.account is not None and self.original is None
 
     def merged_into(self, target: Source, content: Rows | float) -> None:

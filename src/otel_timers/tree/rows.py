@@ -43,7 +43,9 @@ def warn_of_overflow(name: object) -> None:
 
 def plain(rows: Rows) -> Rows:
     """The same tree in Python's own types, whatever the program used as names and times."""
-    if all(type(r[_NAME]) is str and type(r[_TOTAL]) is float for r in rows):
+    if all(
+        type(r[_NAME]) is str and type(r[_TOTAL]) is float and type(r[_COUNT]) is int for r in rows
+    ):
         return rows
     total = RowSum()  # the names 1 and "1" become one node
     total.add([(r[0], name_text(r[1]), float(r[2]), int(r[3]), bool(r[4])) for r in rows])

@@ -48,8 +48,8 @@ class WorkersReading(NamedTuple):
 
 @dataclass
 class _Worker:
-    latest: Report | None = None  # None once it has ended
-    is_new: bool = True  # no window has it yet
+    latest: Report | None = None  # None once the worker has ended
+    is_new: bool = True  # not yet in any window
     is_silent: bool = False
     is_relayed: bool | None = None
 
@@ -70,7 +70,7 @@ class Collector:
         self.lost = Lost()
         self._first_timer: float | None = None
         self.on_spans: Callable[[list[SpanRecord]], None] = lambda spans: None
-        self.span_limit = 0.0  # past it, workers that have sent no span yet are left out, whole
+        self.span_limit = 0.0  # past this, workers that have sent no span yet send none
         self._files = JobThread("read the workers' reports")
         self._reading: background.Flag | None = None
         self._unread: deque[bytes] = deque()
@@ -124,7 +124,7 @@ class Collector:
         self._files.stop()
 
     def _poll(self, patience: float) -> None:
-        # One that has ended stays for another poll, in case an earlier report is still to come.
+        # An ended worker stays for another poll, in case an earlier report is still to come.
         self._workers = {n: w for n, w in self._workers.items() if w.latest or not w.is_silent}
         # Asked before the reading, so that the last report of a dead worker is not missed.
         dead = [

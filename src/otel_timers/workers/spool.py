@@ -34,7 +34,9 @@ class SpoolWriter:
 
     def write(self, name: str, content: bytes) -> None:
         """Raises FileNotFoundError if no folder is there, as when the parent has finished."""
-        failure: OSError = FileNotFoundError("the parent has no folder for reports")
+        if not self._folders:
+            raise OSError("the parent could not make a folder for reports")
+        failure: OSError = FileNotFoundError()
         for folder in self._folders:
             path = os.path.join(folder, name + _SUFFIX)
             try:
@@ -52,7 +54,7 @@ class Spool:
 
     def __init__(self, token: str) -> None:
         self._token = token
-        self._in_histories: dict[str, str] = {}  # for each folder, the JSON whose history it is in
+        self._in_histories: dict[str, str] = {}  # the JSON's path, by spool folder
         self._temporary: str | None = None
         self._suffix = ""
         with suppress(OSError):
@@ -102,7 +104,7 @@ class Spool:
                 ]
         for name, folder in sorted(found):
             if name.endswith(_SUFFIX):
-                with suppress(OSError):  # then it stays for the next time
+                with suppress(OSError):  # the report is then read at the next tick
                     path = os.path.join(folder, name)
                     with open(path, "rb", buffering=0) as file:
                         content = file.read()
@@ -115,7 +117,7 @@ class Spool:
         for folder in self.folders:
             try:
                 os.rename(folder, folder + self._suffix)
-            except OSError:  # Windows, while a worker has a file open in it
+            except OSError:  # on Windows, while a worker has a report open
                 with suppress(OSError):
                     shutil.move(folder, folder + self._suffix)
 
