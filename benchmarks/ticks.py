@@ -1,7 +1,7 @@
 """The share of a core that snapshots, the history and the JSON take at the default intervals.
 
 Every path gets a call in every window. The figure is the processor time of the process less that
-of its main thread, over the time that passed. Export is on. An argument shortens the run, in seconds.
+of its main thread, over the time that passed. Export is on. An argument sets the seconds to run.
 """
 
 import os
