@@ -78,7 +78,7 @@ def test_a_full_disk(programs, collector, full):
             os.system(f"cat /dev/zero > {folder}/filler 2>/dev/null")
         run(), sys.exit(5)
     """
-    (programs.folder / "out").mkdir()
+    (programs.folder / "out" / "used").mkdir(parents=True)  # an empty folder is left alone at first
     folders = [{"tmp": str(programs.temporary), "out": "out"}[name] for name in full.split()]
     script = "".join(f"mount -t tmpfs -o size=64k none {f}; touch {f}/used; " for f in folders)
     script += shlex.join(
@@ -185,6 +185,7 @@ def test_output_that_nobody_reads(programs, stream, logging):
     assert programs.trees() == {"x_timers.json": {"step": 1}}
 
 
+@pytest.mark.real
 @pytest.mark.parametrize(
     ("stuck", "warning"),
     [
