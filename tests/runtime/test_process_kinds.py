@@ -25,14 +25,18 @@ WORK = """
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 @pytest.mark.parametrize("ending", ["pool.close(); pool.join()", "pool.terminate()", "pass"])
 def test_other_pool_libraries(programs, library, method, ending):
+    programs.write(
+        WORK, "tasks.py"
+    )  # on Python 3.15, dill cannot pickle the script's own functions
     source = f"""
     import {library}
+    from tasks import work
     if __name__ == "__main__":
         pool = {library}.get_context("{method}").Pool(2)
         [pool.apply(work) for _ in range(20)]
         {ending}
     """
-    result = programs.run(WORK + source)
+    result = programs.run(source)
     assert (result.status, "otel-timers" in result.stderr) == (0, False)
     assert counts(programs.tree())["processes/work"] == programs.calls("work") == 20
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import socket
 import sys
-import time
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -42,7 +41,11 @@ class ProcessId(NamedTuple):
         """Seconds since the process started. Known only on Linux."""
         if self.started is None or sys.platform != "linux":
             return None
-        return time.clock_gettime(time.CLOCK_BOOTTIME) - self.started / os.sysconf("SC_CLK_TCK")
+        try:  # conda's Python has no `time.CLOCK_BOOTTIME`
+            with open("/proc/uptime", encoding="ascii") as file:
+                return float(file.read().split()[0]) - self.started / os.sysconf("SC_CLK_TCK")
+        except OSError:
+            return None
 
 
 def was_forked() -> bool:

@@ -37,12 +37,14 @@ class Call:
         """Add the call to its node and its statistics. Only the first booking counts."""
         if self.end is None:
             node, stats = self.node, self.stats
+            if elapsed > stats.max:
+                stats.max = elapsed
+            # No branch from here on: Python 3.10 can switch threads at one, and a reader would
+            # then see the call both counted and open.
             node.total += elapsed
             node.count += 1
             stats.total += elapsed
             stats.count += 1
-            if elapsed > stats.max:
-                stats.max = elapsed
             self.end = self.start + elapsed
 
     def ancestry(self) -> Iterator[Call]:

@@ -44,12 +44,12 @@ class ContextTimer(Call):
         stack = self.stack
         if stack.top is self and self.span is None and error is None and elapsed < SLOW_SECONDS:
             node, stats = self.node, self.stats
+            if elapsed > stats.max:
+                stats.max = elapsed
             node.total += elapsed
             node.count += 1
             stats.total += elapsed
             stats.count += 1
-            if elapsed > stats.max:
-                stats.max = elapsed
             self.end = end
             stack.top = self.parent
         else:
