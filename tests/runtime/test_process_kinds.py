@@ -193,7 +193,10 @@ def test_workers_that_drop_root(programs, collector, method, temporary_mode):
             worker.start(), worker.join()
     """
     programs.temporary.chmod(temporary_mode)
-    programs.run(WORK + source, method, **collector.variables).quiet()
+    # Other workers import the SDK at their first timer, and only root may be able to read it.
+    variables = collector.variables if method == "fork" else {}
+    programs.run(WORK + source, method, **variables).quiet()
+    assert method != "fork" or "worker/work" in dict(timeline(collector.spans))
     assert programs.trees() == {"timers.json": {"processes": 2, "processes/work": 3}}
     assert counts_in_windows(programs.history)["processes/work"] == 3
 
