@@ -9,7 +9,7 @@ from otel_timers.system.processes import ProcessId
 from otel_timers.tree.handmerge import Contribution, ledger
 from otel_timers.tree.totals import NO_TOTALS, Totals
 from otel_timers.tree.windows import Stats
-from otel_timers.workers.collector import Collector
+from otel_timers.workers.aggregator import Aggregator
 from otel_timers.workers.report import Report
 from otel_timers.workers.spool import SpoolWriter
 from support.histories import counts_in_windows
@@ -74,15 +74,15 @@ def test_a_report_that_is_read_after_the_final_one_adds_only_its_window():
         news = {("work",): Stats(1.0, 1)}, {}, {}, []
         return Report("worker", number, ProcessId.of(os.getpid()), "pid 1", 0, False, *state, *news)
 
-    collector, calls = Collector("token"), 0
-    spool = SpoolWriter(collector.spool.folders)
+    aggregator, calls = Aggregator("token"), 0
+    spool = SpoolWriter(aggregator.spool.folders)
     try:
         for late in (replace(report(2), is_final=True), report(1)):
             spool.write(str(late.number), late.encode())
-            while not (reading := collector.read([])).paths:
+            while not (reading := aggregator.read([])).paths:
                 time.sleep(0.01)
             calls += reading.paths["processes", "work"].calls
-        collector.close(patience=0)
+        aggregator.close(patience=0)
     finally:
-        collector.remove_files()
-    assert (calls, reading.totals.rows[1][3], collector.lost.count) == (2, 2, 0)
+        aggregator.remove_files()
+    assert (calls, reading.totals.rows[1][3], aggregator.lost.count) == (2, 2, 0)

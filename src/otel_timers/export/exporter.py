@@ -32,9 +32,7 @@ from otel_timers.export.helper import serve
 serve()
 """
 _WINDOWS_NO_WINDOW_OWN_GROUP = 0x08000200
-_SHORT_LIVED_DELAY = (
-    60.0  # seconds between batches, since each start of the helper costs some 0.3 s
-)
+_SHORT_LIVED_DELAY = 60.0  # seconds between batches, since the helper is slow to start
 
 
 def why_unavailable(endpoint: Endpoint) -> str | None:
@@ -60,8 +58,8 @@ class ExporterProcess:
     """
 
     def __init__(self, endpoint: Endpoint, ignored_variables: frozenset[str]) -> None:
-        self.is_short_lived = adopts_orphans()
-        self._detaches = hasattr(os, "fork") and not self.is_short_lived
+        self._is_short_lived = adopts_orphans()
+        self._detaches = hasattr(os, "fork") and not self._is_short_lived
         self._endpoint = endpoint
         self._environment = {k: v for k, v in os.environ.items() if k not in ignored_variables}
         # Unbuffered, so that a forked child inherits no half-written batch.
@@ -70,12 +68,12 @@ class ExporterProcess:
 
     def warm_up(self) -> None:
         """Start the helper early, so that it is ready by the time the program ends."""
-        if not self.is_short_lived:
+        if not self._is_short_lived:
             self._start()
 
     def rest(self) -> None:
         """There is nothing more to send for now."""
-        if self.is_short_lived and self._process is not None:
+        if self._is_short_lived and self._process is not None:
             self.stop()
             self._process.wait()
 
@@ -108,7 +106,7 @@ class ExporterProcess:
         return pipes
 
     def outbox(self, batching: Batching, noun: str, send: Send | None = None) -> Outbox:
-        if self.is_short_lived:
+        if self._is_short_lived:
             batching = replace(batching, delay=max(batching.delay, _SHORT_LIVED_DELAY))
         return Outbox(send or self.send, batching, noun, mask(self._endpoint.url), self.rest)
 

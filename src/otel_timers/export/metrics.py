@@ -28,11 +28,12 @@ class Reading:
 def read(
     snapshot: Snapshot, start_ns: int, time_ns: int, attributes: Attributes, resource: Attributes
 ) -> Reading:
+    document = snapshot.document()
     # Only the tree has the branches that were merged by hand.
-    sums = {path: (b["count"], b["total"]) for path, b in walk(snapshot.document()) if path}
+    sums = {path: (b["count"], b["total"]) for path, b in walk(document) if path}
     sums |= {path: (stats.calls, stats.total) for path, stats in snapshot.whole_run.paths.items()}
     paths = [("/".join(path), count, total) for path, (count, total) in sums.items()]
-    gauges = [(name, float(gauge.value)) for name, gauge in snapshot.totals().gauges.items()]
+    gauges = [(name, float(gauge["value"])) for name, gauge in document.get("gauges", {}).items()]
     return Reading(start_ns, time_ns, attributes, resource, paths, gauges)
 
 

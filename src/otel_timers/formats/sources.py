@@ -98,10 +98,8 @@ def _from_history(name: str, history: History, attempt: Choice) -> Source:
     if note:
         note = f"{history.folder}: {note}"
     elif attempt is None and history.owner and history.owner is not history.chosen[0]:
-        numbers = history.owner.number, history.chosen[0].number
-        note = "{} still holds attempt {}; reading attempt {} from its history".format(
-            name, *numbers
-        )
+        saved, latest = history.owner.number, history.chosen[0].number
+        note = f"{name} still holds attempt {saved}; reading attempt {latest} from its history"
     return Source(name, document, history, note)
 
 

@@ -79,7 +79,7 @@ class RunContext:
         return min(self.start, perf_counter() - (age or 0.0))
 
     def job(self) -> str:
-        """What the workers of one parent have in common, if that parent has no run."""
+        """An id that sibling workers share even if their parent has no run. See `Header.job`."""
         is_child = pools.is_worker() or was_forked()
         return str(ProcessId.of(os.getppid())) if is_child else self.token
 

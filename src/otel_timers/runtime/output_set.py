@@ -98,9 +98,10 @@ class OutputSet:
             self._leave_files(self.files)
         if config.files is None:
             return
+        header = self._header(config)
         if self.files is None:
-            self.files = RunFiles(config.files, self._header(config), config.shares_path_with)
-            # A worker's are only a fallback, so they need no threads.
+            self.files = RunFiles(config.files, header, config.shares_path_with)
+            # A worker with no path of its own writes files only as a fallback, on no extra thread.
             has_threads, jobs = config.has_own_files(), None
             if config.files.has_history:
                 self._history = History(self.files)
@@ -109,7 +110,7 @@ class OutputSet:
                 self._json = TimersJson(self.files, jobs)
                 if has_threads:
                     self._start(self._json)
-        self.files.header = self._header(config)
+        self.files.header = header
         if self._history:
             self._history.interval = config.settings.history_interval
         if self._json:

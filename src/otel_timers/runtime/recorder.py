@@ -14,7 +14,7 @@ from otel_timers.tree.handmerge import ledger
 from otel_timers.tree.snapshot import OpenTimer, Snapshot, earliest
 from otel_timers.tree.totals import NO_TOTALS, PROCESSES, Gauge, Totals, add_gauges
 from otel_timers.tree.windows import Window, add_paths, add_up
-from otel_timers.workers.collector import Collector, WorkersReading
+from otel_timers.workers.aggregator import Aggregator, WorkersReading
 
 _MOST_OPEN_TIMERS = 1000
 _NO_WORKERS = WorkersReading(NO_TOTALS, {}, {}, [], None, 0)
@@ -29,7 +29,7 @@ class Recorder:
     """Only the ticker's thread takes snapshots."""
 
     def __init__(self, context: RunContext) -> None:
-        self.collector: Collector | None = None
+        self.aggregator: Aggregator | None = None
         self._context = context
         self._whole_run = Window(context.start, context.start)
         self._gauge_times: dict[str, float] = {}
@@ -40,7 +40,7 @@ class Recorder:
     def take(self, now: float, *, is_final: bool = False) -> Snapshot:
         context, now = self._context, max(now, self._whole_run.end)
         merged = ledger.take_changed()
-        workers = self.collector.read(merged) if self.collector else _NO_WORKERS
+        workers = self.aggregator.read(merged) if self.aggregator else _NO_WORKERS
 
         stack = threads.stacks.main() or self._unused
         main, metadata = threads.read_main(stack, now), read_metadata(stack)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from otel_timers.history.folder import AttemptFiles
 from otel_timers.outputs.output import OutputThread
+from otel_timers.outputs.timers_json import TimersJson
 from otel_timers.runtime.config import RunConfig
 from otel_timers.runtime.context import RunContext
 from otel_timers.runtime.output_set import OutputSet
@@ -23,7 +24,7 @@ from otel_timers.system import background
 from otel_timers.system.diagnostics import contained, warn
 from otel_timers.tracing.identity import RunIdentity
 from otel_timers.tree.document import Document
-from otel_timers.workers.collector import Collector
+from otel_timers.workers.aggregator import Aggregator
 from otel_timers.workers.parent import Parent, run_variables
 
 if TYPE_CHECKING:
@@ -82,19 +83,19 @@ class Run:
         self._config, settings = config, config.settings
         self.outputs.follow(config)
         if config.collects_workers():
-            collector = self._recorder.collector or Collector(self._context.token)
-            self._recorder.collector, collector.on_spans = collector, self.outputs.relay_spans
+            aggregator = self._recorder.aggregator or Aggregator(self._context.token)
+            self._recorder.aggregator, aggregator.on_spans = aggregator, self.outputs.relay_spans
             is_budgeted = settings.spans == "auto"
-            collector.span_limit = 0.8 * settings.max_spans if is_budgeted else math.inf
+            aggregator.span_limit = 0.8 * settings.max_spans if is_budgeted else math.inf
             if config.files and config.files.has_history:
-                collector.use_history(config.files.history, config.files.path)
+                aggregator.use_history(config.files.history, config.files.path)
         if parent := self.as_parent():
             parent.publish()
 
     def as_parent(self) -> Parent | None:
         """Whom the processes that this one starts are to report to."""
-        context, config, collector = self._context, self._config, self._recorder.collector
-        if collector is None or (context.is_worker and self.is_finishing):
+        context, config, aggregator = self._context, self._config, self._recorder.aggregator
+        if aggregator is None or (context.is_worker and self.is_finishing):
             return context.parent
         files, traces = self.outputs.files, self.outputs.traces
         return Parent(
@@ -104,7 +105,7 @@ class Run:
             process=context.process,
             job=files.header.job if files else context.token,
             json_path=config.files.path if config.files else None,
-            spools=collector.spool.folders,
+            spools=aggregator.spool.folders,
             traceparent=traces.traceparent if traces else None,
             epoch_ns=context.epoch_ns,
             overrides=context.overrides,
@@ -114,14 +115,14 @@ class Run:
         )
 
     def before_fork(self) -> None:
-        if self._recorder.collector and not self.is_finishing:
-            self._recorder.collector.spool.restore_temporary()
+        if self._recorder.aggregator and not self.is_finishing:
+            self._recorder.aggregator.spool.restore_temporary()
 
     def announce(self) -> None:
         """At the first timer: claim the path, or tell the parent, so that others know at once."""
-        if not self.is_finishing:
-            threads = [t for t in self._threads() if t.output.needs_every_window]
-            self._ticker.update_now(threads, _WAIT_AT_FIRST_TIMER if threads else 0.0)
+        threads = [t for t in self._threads() if t.output.needs_every_window]
+        if threads and not self.is_finishing:
+            self._ticker.update_now(threads, _WAIT_AT_FIRST_TIMER)
 
     # On a signal
 
@@ -155,7 +156,7 @@ class Run:
     def _finish(self, error: BaseException | None, wait_for_workers: bool) -> None:
         timeout, now = self._config.settings.shutdown_timeout, perf_counter()
         deadline = monotonic() + timeout * _EXIT_MARGIN
-        collector = self._recorder.collector
+        aggregator = self._recorder.aggregator
         try:
             self.outputs.end_timeline(now, error, timeout / 4)
             patience = min(1.0, timeout / 4) if wait_for_workers else 0.0
@@ -163,13 +164,13 @@ class Run:
                 warn("could not read the timers at exit: no answer in time")
             self._save()
         finally:
-            if collector:
-                collector.remove_files()
+            if aggregator:
+                aggregator.remove_files()
         problems = self._deliver(deadline)
         self._reporting_until = monotonic() + _WAIT_FOR_REPORT
         if problems:
             warn("; ".join(problems))
-        if collector and (lost := collector.lost).count:
+        if aggregator and (lost := aggregator.lost).count:
             warn(
                 f"{lost.count} worker process(es) were killed or are still running "
                 f"(pid {', '.join(map(str, lost.pids))}); they count up to their last save"
@@ -180,7 +181,9 @@ class Run:
     def _save(self) -> None:
         """Wait for the files. One cause gives one warning, and the JSON's comes first."""
         deadline, causes = monotonic() + self._wait_for_files(), set()
-        for thread in sorted(self._saving_threads(), key=lambda t: t.output.needs_every_window):
+        for thread in sorted(
+            self._saving_threads(), key=lambda t: not isinstance(t.output, TimersJson)
+        ):
             if not thread.wait(deadline):
                 thread.failure = "no answer in time"
             if thread.failure not in causes:

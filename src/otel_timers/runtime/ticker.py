@@ -56,8 +56,8 @@ class Ticker:
 
     def finish(self, now: float, deadline: float, wait_for_workers: float) -> Flag:
         def finish() -> None:
-            if collector := self._recorder.collector:
-                collector.close(wait_for_workers)
+            if aggregator := self._recorder.aggregator:
+                aggregator.close(wait_for_workers)
             self.final = self._recorder.take(now, is_final=True)
             for output in self._outputs:
                 output.update(self.final)

@@ -43,7 +43,7 @@ class ContextTimer(Call):
         elapsed = end - self.start
         stack = self.stack
         if stack.top is self and self.span is None and error is None and elapsed < SLOW_SECONDS:
-            node, stats = self.node, self.stats
+            node, stats = self.node, self.stats  # `Call.book`, inlined; keep its order
             if elapsed > stats.max:
                 stats.max = elapsed
             node.total += elapsed

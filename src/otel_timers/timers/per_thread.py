@@ -53,7 +53,7 @@ class PerThread(Generic[T]):
 
     @contextmanager
     def others(self) -> Iterator[list[T]]:
-        """The values of the other threads. None is retired while the block runs."""
+        """The values of the other threads. No value is retired while the block runs."""
         # Bounded, because a signal may have stopped the thread that holds the lock.
         is_locked = self._lock.acquire(timeout=1)
         try:

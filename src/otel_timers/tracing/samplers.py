@@ -101,7 +101,7 @@ class BudgetedSampler(Sampler):
         taken = self._budget.spend(pool, _spans_needed(call))
         self._burst_left -= 1
         if self._burst_left <= 0 or not taken:
-            # The pool fills fastest at the start, so a least gap keeps samples for later.
+            # The pool fills fastest at the start. A minimum gap saves some samples for later.
             self._burst_left = _BURST if age > 1 else 1
             next_age = max(pool.opens_at(), age + min(age / 4, _LONGEST_GAP))
             self.due = self._run_start + next_age if taken else math.inf

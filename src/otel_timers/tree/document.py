@@ -100,7 +100,7 @@ def plain_metadata(metadata: Mapping[Any, Any]) -> dict[str, Any]:
 
 def _value_to_json(value: object) -> str:
     if type(value) is int or (type(value) is float and math.isfinite(value)):
-        return repr(value)  # most of a file, and five times faster than `json.dumps`
+        return repr(value)  # most values are numbers, and this is faster than `json.dumps`
     if isinstance(value, str | int | float):
         return json.dumps(value)
     try:

@@ -45,9 +45,8 @@ def add_paths(target: dict[Path, Stats], source: Paths, under: Path = ()) -> Non
 
 def add_branch(target: dict[Path, Stats], name: str, source: Paths, *, is_new: bool) -> None:
     """Add one thread's or worker's paths below `name`, whose count is how many there have been."""
-    if source:
-        total = sum(stats.total for path, stats in source.items() if len(path) == 1)
-        add_paths(target, {(): Stats(total, int(is_new)), **source}, (name,))
+    total = sum(stats.total for path, stats in source.items() if len(path) == 1)
+    add_paths(target, {(): Stats(total, int(is_new)), **source}, (name,))
 
 
 @dataclass(frozen=True)

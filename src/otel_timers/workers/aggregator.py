@@ -50,8 +50,8 @@ class WorkersReading(NamedTuple):
 class _Worker:
     latest: Report | None = None  # None once the worker has ended
     is_new: bool = True  # not yet in any window
-    is_silent: bool = False
-    is_relayed: bool | None = None
+    is_silent: bool = False  # the latest poll brought no report
+    is_relayed: bool | None = None  # whether its spans are passed on; decided at its first span
 
 
 @dataclass
@@ -62,7 +62,7 @@ class Lost:
     pids: list[int] = field(default_factory=list)
 
 
-class Collector:
+class Aggregator:
     """Used from the ticker's thread. Files may block, so they are read on another."""
 
     def __init__(self, token: str) -> None:
