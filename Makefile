@@ -28,7 +28,7 @@ tools:
 benchmarks: $(VENV)/dev-installed
 	for name in calls memory exit reading history workers ticks; do $(BIN)/python benchmarks/$$name.py || exit; done
 
-$(VENV)/installed: pyproject.toml
+$(VENV)/installed: pyproject.toml src/otel_timers/core/native.c
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@

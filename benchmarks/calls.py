@@ -1,12 +1,15 @@
-"""What one timed call costs, with export on, as a ratio to `mlagents_envs.timers`.
+"""What one timed call costs, with export and the history on, as a ratio to `mlagents_envs.timers`.
 
 All cases take turns in one process, and each ratio is the median over the rounds.
+Set OTEL_TIMERS_CORE=python for the Python core.
 """
 
 import asyncio
 import os
 import platform
 import statistics
+import tempfile
+from importlib.util import find_spec
 from multiprocessing.reduction import ForkingPickler
 from time import perf_counter
 
@@ -16,7 +19,10 @@ from opentelemetry.sdk.trace import TracerProvider
 from sink import start_sink
 
 os.environ["OTEL_EXPORTER_OTLP_ENDPOINT"] = start_sink()
-import otel_timers as ours  # reads the endpoint on import
+FOLDER = tempfile.TemporaryDirectory()
+os.environ["OTEL_TIMERS_JSON"] = os.path.join(FOLDER.name, "timers.json")
+import otel_timers as ours  # noqa: E402  # reads the variables on import
+from otel_timers.core import IS_NATIVE  # noqa: E402
 
 ROUNDS, CALLS = 41, 10_000
 
@@ -77,6 +83,50 @@ def in_task(timers):
     return lambda: asyncio.run(task())
 
 
+def in_two_tasks(timers):
+    async def task():
+        for _ in range(CALLS // 2):
+            with timers.hierarchical_timer("block"):
+                await asyncio.sleep(0)
+
+    async def both():
+        await asyncio.gather(task(), task())
+
+    return lambda: asyncio.run(both())
+
+
+def on_stack(timers):
+    stack, timer = timers.TimerStack(), timers.hierarchical_timer
+
+    def run():
+        for _ in range(CALLS):
+            with timer("block", stack):
+                pass
+
+    return run
+
+
+def generator(timers):
+    @timers.timed
+    def items():
+        yield from range(CALLS)
+
+    return lambda: sum(items())
+
+
+def around(make, seconds):
+    """The timer's own cost around a wait of this length, with the clock's cost left in."""
+    costs, name = [], f"wait {seconds}"
+    for _ in range(2000):
+        before = perf_counter()
+        with make(name):
+            start = end = perf_counter()
+            while end - start < seconds:
+                end = perf_counter()
+        costs.append(perf_counter() - end + start - before)
+    return statistics.median(costs)
+
+
 def worker_step(timers):
     """What an ML-Agents worker does for each step: its timers, pickling the root, and a reset."""
     timer = timers.hierarchical_timer
@@ -109,22 +159,31 @@ def main():
         "with, nested": (nested(ours), nested(legacy)),
         "@timed": (decorated(ours), decorated(legacy)),
         "with, in an asyncio task": (in_task(ours), in_task(legacy)),
+        "with, in two tasks that await": (in_two_tasks(ours), in_two_tasks(legacy)),
+        "with, on a given stack": (on_stack(ours), on_stack(legacy)),
+        "a generator's item": (generator(ours), legacy_with),
         "worker step": (worker_step(ours), worker_step(legacy)),
         "floor": (floor, legacy_with),
         "codetiming": (codetiming_block, legacy_with),
         "plain SDK span, no export": (with_block(span), legacy_with),
     }
+    if find_spec("nvtx"):
+        import nvtx
+
+        cases["nvtx.annotate, not recording"] = with_block(nvtx.annotate), legacy_with
     seconds = {name: [] for name in cases}
     for _ in range(ROUNDS):
         for name, pair in cases.items():
             seconds[name].append([_time(run) for run in pair])
-    print(f"Python {platform.python_version()}")
-    print(f"{'':28}{'ratio':>7}{'ns':>9}{'legacy ns':>11}")
+    print(f"Python {platform.python_version()}, {'C' if IS_NATIVE else 'Python'} core")
+    print(f"{'':32}{'ratio':>7}{'ns':>9}{'legacy ns':>11}")
     for name, rounds in seconds.items():
         ratio = statistics.median(own / base for own, base in rounds)
         scale = 1e9 / (CALLS // 10 if name == "worker step" else CALLS)
         own, base = (statistics.median(column) * scale for column in zip(*rounds, strict=True))
-        print(f"{name:28}{ratio:7.2f}{own:9.0f}{base:11.0f}")
+        print(f"{name:32}{ratio:7.2f}{own:9.0f}{base:11.0f}")
+    under, over = (around(ours.hierarchical_timer, seconds) for seconds in (0.0009, 0.0011))
+    print(f"a call of 1.1 ms costs {over / under:.2f} times what one of 0.9 ms does")
 
 
 def _time(run):

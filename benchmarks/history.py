@@ -17,8 +17,9 @@ from otel_timers.history.lines import Header, State, encode_header
 from otel_timers.history.reader import read_log
 from otel_timers.history.writer import LogWriter
 from otel_timers.system.processes import ProcessId
+from otel_timers.tree.stats import Stats, add_paths
 from otel_timers.tree.totals import Totals
-from otel_timers.tree.windows import Share, Stats, Window, add_paths
+from otel_timers.tree.windows import Share, Window
 
 DAYS, WORKERS = 30, 16
 PATHS = [

@@ -2,6 +2,7 @@ import os
 import shutil
 import signal
 import sys
+import time
 from contextlib import suppress
 
 import pytest
@@ -59,10 +60,13 @@ class Clock:
 def clock(monkeypatch):
     """Time stands still until advanced, and the thread's timers start empty."""
     import otel_timers
+    from otel_timers.core import set_clock
 
     clock = Clock()
     for name, module in list(sys.modules.items()):
         if name.startswith("otel_timers.") and hasattr(module, "perf_counter"):
             monkeypatch.setattr(module, "perf_counter", clock)
+    set_clock(clock)
     otel_timers.reset_timers()
-    return clock
+    yield clock
+    set_clock(time.perf_counter)

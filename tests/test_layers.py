@@ -11,8 +11,18 @@ from support.programs import PROJECT
 
 SOURCE = PROJECT / "src"
 LAYERS = [
-    *["version", "text", "masking", "system", "tree", "timers", "tracing", "settings", "export"],
-    *["history", "workers", "outputs", "runtime", "formats", "reports", "cli", "__main__"],
+    *["version", "text", "masking", "system", "tree", "core", "timers", "tracing", "settings"],
+    *[
+        "export",
+        "history",
+        "workers",
+        "outputs",
+        "runtime",
+        "formats",
+        "reports",
+        "cli",
+        "__main__",
+    ],
 ]
 FILES = {
     ".".join(path.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__"): path

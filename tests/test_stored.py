@@ -3,6 +3,7 @@
 import pickle
 
 from otel_timers.formats.sources import load_one, parse
+from otel_timers.tree.stats import Stats
 from otel_timers.tree.windows import add_up
 from support.files import expected
 from support.programs import PROJECT
@@ -38,8 +39,8 @@ def test_a_history_of_format_1():
     log = latest.history.chosen[0].log
     whole = add_up(log.windows)
     assert (log.header.run_id, log.has_ended, whole.gauges) == ("walker", True, {"reward": 0.5})
-    assert whole.paths["train", "step"] == (0.08058029500034536, 2, 0.040296672000295075)
-    assert whole.workers["pid 6298"].by_path() == {("env",): (0.030626839999513322, 3, 0.0)}
+    assert whole.paths["train", "step"][:3] == (0.08058029500034536, 2, 0.040296672000295075)
+    assert whole.workers["pid 6298"].by_path() == {("env",): Stats(0.030626839999513322, 3)}
 
 
 def test_a_pickled_stack_whose_gauges_name_their_thread():

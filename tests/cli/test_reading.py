@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from otel_timers.formats.errors import MAX_BYTES, MAX_DEPTH, InputError
 from otel_timers.formats.sources import parse
-from otel_timers.tree.document import to_json
+from otel_timers.tree.serializing import to_json
 from support.files import OWN, expected, timer
 
 CLEAN = {"name": "root", **timer(3.0, **{"étape": timer(1.0, 5)})}

@@ -102,7 +102,9 @@ def test_a_run_goes_on_beside_damaged_and_newer_attempts_and_leaves_them_alone(p
 def test_later_kinds_of_line_and_more_columns_are_passed_over():
     def widened(line):
         entry = json.loads(line)
-        entry["paths"] = [[*row, {"buckets": [1]}] for row in entry.get("paths", [])]
+        entry["paths"] = [
+            [*row, *[0.0, [], []][len(row) - 5 :], {"new": 1}] for row in entry.get("paths", [])
+        ]
         return json.dumps(entry, separators=(",", ":")).encode() + b"\n"
 
     later = b"".join(map(widened, LOG.splitlines())) + b'{"type":"finding"}\n'

@@ -13,8 +13,9 @@ from otel_timers.history.lines import Header, State, encode_header
 from otel_timers.history.reader import read_log
 from otel_timers.history.writer import LogWriter
 from otel_timers.system.processes import ProcessId
+from otel_timers.tree.stats import Stats
 from otel_timers.tree.totals import NO_TOTALS
-from otel_timers.tree.windows import Share, Stats, Window, add_up
+from otel_timers.tree.windows import Share, Window, add_up
 from support.histories import counts_by_worker, counts_in_windows, entries, paths_of
 from support.programs import PROJECT, START_METHODS, posix_only, wait_for
 from support.spans import of_kind

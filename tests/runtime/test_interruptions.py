@@ -2,6 +2,7 @@
 
 import pytest
 
+from otel_timers.core import IS_NATIVE
 from support.spans import assert_profile_equals
 from support.trees import counts
 
@@ -31,6 +32,9 @@ PROGRAM = """
         pass
 """
 
+# The first Python function that runs as a timer with a span closes.
+AT_EXIT = f"on_entering({'_close' if IS_NATIVE else '__exit__'!r})"
+
 
 def interrupted(programs, collector, handler, arrange, work="with hierarchical_timer('a'): pass"):
     source = PROGRAM.format(handler=handler, arrange=arrange, work=work)
@@ -54,14 +58,14 @@ def test_while_the_run_starts(programs, collector, handler):
 
 @each_handler
 def test_as_a_timed_function_returns(programs, collector, handler):
-    found = interrupted(programs, collector, handler, "on_entering('__exit__')", "timed(int)()")
+    found = interrupted(programs, collector, handler, AT_EXIT, "timed(int)()")
     assert found == {"int": 1, "next": 1}
 
 
 @each_handler
 def test_as_a_block_ends_inside_another(programs, collector, handler):
     work = "with hierarchical_timer('a'), hierarchical_timer('b'): pass"
-    interrupted(programs, collector, handler, "on_entering('__exit__')", work)
+    interrupted(programs, collector, handler, AT_EXIT, work)
     outer = programs.tree()["children"]["a"]
     assert outer["children"]["b"]["total"] <= outer["total"]
 

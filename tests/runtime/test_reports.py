@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from otel_timers.system.processes import ProcessId
 from otel_timers.tree.handmerge import Contribution, ledger
+from otel_timers.tree.stats import Stats
 from otel_timers.tree.totals import NO_TOTALS, Totals
-from otel_timers.tree.windows import Stats
 from otel_timers.workers.aggregator import Aggregator
 from otel_timers.workers.report import Report
 from otel_timers.workers.spool import SpoolWriter

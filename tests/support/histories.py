@@ -14,7 +14,7 @@ def paths_of(window):
     """The window's rows by their number, each as (path, total, count, max)."""
     rows = {}
     for number, (parent, name, *figures) in enumerate(window["paths"], 1):
-        rows[number] = (f"{rows[parent][0]}/{name}" if parent else name, *figures)
+        rows[number] = (f"{rows[parent][0]}/{name}" if parent else name, *figures[:3])
     return rows
 
 

@@ -2,7 +2,6 @@ import json
 import threading
 
 import numpy as np
-import pytest
 
 from otel_timers import (
     add_metadata,
@@ -87,7 +86,15 @@ def test_a_timer_left_open_does_not_swallow_those_after_it(tmp_path, clock):
     assert counts(written(tmp_path)) == {"outer": 1, "after": 1, "outer/leaked": 1}
 
 
-def test_entering_an_open_timer_again_is_an_error(clock):
-    timer = hierarchical_timer("once")
-    with timer, pytest.raises(RuntimeError, match="'once' is already open"):
-        timer.__enter__()
+def test_a_stored_timer_can_be_entered_again_while_it_is_open(clock):
+    timer = hierarchical_timer("visit")
+    for _ in range(5):
+        with timer, timer:
+            clock.advance(1)
+            with hierarchical_timer("child"), timer:
+                clock.advance(2)
+    assert totals(get_timer_tree()) == {
+        **{"visit": 15, "visit/visit": 15},
+        **{"visit/visit/child": 10, "visit/visit/child/visit": 10},
+    }
+    assert set(counts(get_timer_tree()).values()) == {5}

@@ -15,7 +15,8 @@ from otel_timers.cli.common import (
 from otel_timers.formats.page import to_html
 from otel_timers.formats.speedscope import to_speedscope
 from otel_timers.formats.spreadsheet import to_csv
-from otel_timers.tree.document import Document, to_json
+from otel_timers.tree.document import Document
+from otel_timers.tree.serializing import to_json
 
 _WRITERS: dict[str, Callable[[Document, str], str]] = {
     "timers": lambda document, title: to_json(document),

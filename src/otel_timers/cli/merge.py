@@ -11,8 +11,8 @@ from otel_timers.cli.common import (
     mention_partial,
     write_output,
 )
-from otel_timers.tree.document import to_json
 from otel_timers.tree.merging import merge_documents
+from otel_timers.tree.serializing import to_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,9 +11,8 @@ import sys
 
 from otel_timers.cli.common import CommandError
 from otel_timers.runtime.mlagents import python_path_with_bootstrap
-from otel_timers.settings.timers import UNDER_RUN
+from otel_timers.settings.launch import PARENT, UNDER_RUN
 from otel_timers.system.diagnostics import describe
-from otel_timers.workers import parent
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     command = _command(options.program[1:] if options.program[0] == "--" else options.program)
-    environment = {name: value for name, value in os.environ.items() if name != parent.VARIABLE}
+    environment = {name: value for name, value in os.environ.items() if name != PARENT}
     environment |= {UNDER_RUN: "1", "PYTHONPATH": python_path_with_bootstrap()}
     try:
         if sys.platform == "win32":  # no exec; Ctrl-C reaches the program by itself

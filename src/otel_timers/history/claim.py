@@ -17,7 +17,8 @@ from otel_timers.history.lines import Header, NewerFormatError, encode_header, e
 from otel_timers.history.reader import SILENCE, Log, read_log
 from otel_timers.system.files import permissions, remove, replace_file, set_permissions
 from otel_timers.system.streams import write_all
-from otel_timers.tree.document import Document, to_json
+from otel_timers.tree.document import Document
+from otel_timers.tree.serializing import to_json
 
 ATTEMPTS_WITH_WINDOWS = 20
 _TRIES = 20  # each lost race means that another process has made progress

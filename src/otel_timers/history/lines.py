@@ -14,8 +14,9 @@ from otel_timers.system.processes import ProcessId
 from otel_timers.tree.document import Document, Path, to_document
 from otel_timers.tree.rows import Row
 from otel_timers.tree.snapshot import OpenTimer
+from otel_timers.tree.stats import NO_STATS, from_columns, to_columns
 from otel_timers.tree.totals import Gauge, Totals
-from otel_timers.tree.windows import Share, Stats, Window, number_paths
+from otel_timers.tree.windows import Share, Window, number_paths
 
 VERSION = 1
 HEADER_START = b'{"type":"otel-timers history"'
@@ -69,7 +70,9 @@ def encode_window(window: Window) -> bytes:
         name: ([numbers[path] for path in share.paths], share.totals.tolist(), share.calls.tolist())
         for name, share in shares.items()
     }
-    paths = [(*entry, *window.paths.get(path, (0.0, 0, 0.0))) for path, entry in entries.items()]
+    paths = [
+        (*entry, *to_columns(window.paths.get(path, NO_STATS))) for path, entry in entries.items()
+    ]
     times = {"start": window.start, "end": window.end}
     return _line("window", **times, paths=paths, gauges=window.gauges, workers=workers)
 
@@ -123,10 +126,10 @@ def _decode_state(fields: dict[str, Any]) -> State:
 def _decode_window(fields: dict[str, Any]) -> Window:
     numbered: list[Path] = [()]
     paths = {}
-    for parent, name, total, calls, longest, *_ in fields["paths"]:  # later versions add columns
+    for parent, name, *columns in fields["paths"]:
         numbered.append((*numbered[parent], str(name)))
-        if total or calls or longest:
-            paths[numbered[-1]] = Stats(float(total), int(calls), float(longest))
+        if (stats := from_columns(*columns)) != NO_STATS:
+            paths[numbered[-1]] = stats
     workers = {}
     for name, (numbers, totals, calls) in fields["workers"].items():
         if not len(numbers) == len(totals) == len(calls):

@@ -77,4 +77,4 @@ class History(Output):
             totals=snapshot.totals(),
             metadata=snapshot.metadata,
         )
-        self._writer.append(replace(window, start=window.start - origin, end=now - origin), state)
+        self._writer.append(window.counted_from(origin), state)

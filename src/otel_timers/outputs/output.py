@@ -19,7 +19,7 @@ class Output(ABC):
     """Such an output is updated on a signal too, and is not held to the shutdown timeout."""
 
     needs_every_window = False
-    """Such an output is updated at the first timer, and its windows leave no gaps."""
+    """Such an output's windows leave no gaps. If it saves the run, it starts at the first timer."""
 
     @property
     @abstractmethod

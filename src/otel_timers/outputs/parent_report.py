@@ -13,7 +13,7 @@ from otel_timers.tree.snapshot import Snapshot
 from otel_timers.tree.totals import PROCESSES
 from otel_timers.workers.parent import Parent
 from otel_timers.workers.report import Report
-from otel_timers.workers.spool import SpoolWriter, remove_folders
+from otel_timers.workers.spool import SpoolWriter
 
 _WAIT_FOR_SPOOL = 10.0  # seconds; a parent makes a removed folder again at its next tick
 
@@ -36,7 +36,7 @@ class ParentReport(Output):
     def update(self, snapshot: Snapshot) -> None:
         if not self._is_orphan and self._parent.is_gone(self._process):
             self._is_orphan = True
-            remove_folders(self._parent.spools)
+            self._parent.remove_spools()
         if not self._is_orphan:
             try:
                 self._report(snapshot)

@@ -11,7 +11,7 @@ from otel_timers.system.diagnostics import warn_once
 from otel_timers.system.files import is_stream, remove, write_text
 from otel_timers.system.jobs import JobThread
 from otel_timers.system.streams import PATIENCE
-from otel_timers.tree.document import to_json
+from otel_timers.tree.serializing import to_json
 from otel_timers.tree.snapshot import Snapshot
 
 _WAIT_FOR_CLAIM = 3.0  # seconds

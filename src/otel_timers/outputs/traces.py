@@ -14,11 +14,12 @@ from otel_timers.tracing.timeline import Timeline
 from otel_timers.tree.document import Document, to_document, walk
 from otel_timers.tree.snapshot import Snapshot
 from otel_timers.tree.totals import PROCESSES, THREADS, Totals
-from otel_timers.tree.windows import Window, since
+from otel_timers.tree.windows import Window, add_up
 
 
 class Traces(Output):
     task = "send the traces"
+    needs_every_window = True
     exporter: ExporterProcess | None = None
     is_exported = True
     has_profiles = True
@@ -39,7 +40,8 @@ class Traces(Output):
         context = timeline.root.get_span_context()
         self._root_ids = context.trace_id, context.span_id
         self._is_sampled = context.trace_flags.sampled
-        self._sent: Window | None = None  # the sum of the windows so far
+        self._unsent: Window | None = None
+        self._has_sent_window = False
 
     @property
     def traceparent(self) -> str:
@@ -54,14 +56,15 @@ class Traces(Output):
         self._destination.put([self.relayed.popleft() for _ in range(len(self.relayed))])
         if not (self.has_profiles and self._is_sampled and self.is_exported):
             return
+        window = snapshot.whole_run  # this output may have started later than the run
+        if self._has_sent_window:
+            window = self._unsent = add_up(filter(None, [self._unsent, snapshot.window]))
         if snapshot.is_final:
-            if self._sent:  # so that the windows add up to the run
-                self._send_window(snapshot)
-            self._send(snapshot.document(), snapshot.time, "profile", self._profile_ids)
-            return
-        waited = snapshot.time - (self._sent.end if self._sent else snapshot.whole_run.start)
-        if 0 < self.profile_interval <= waited + self.interval / 2:
-            self._send_window(snapshot)
+            if self._has_sent_window:  # so that the windows add up to the run
+                self._send_window(snapshot, window)
+            self._send(snapshot.document(), snapshot.whole_run, "profile", self._profile_ids)
+        elif 0 < self.profile_interval <= window.end - window.start + self.interval / 2:
+            self._send_window(snapshot, window)
 
     def close(self, deadline: float) -> None:
         self._destination.close(deadline)
@@ -72,8 +75,8 @@ class Traces(Output):
             self.exporter.stop()
         return problems
 
-    def _send_window(self, snapshot: Snapshot) -> None:
-        window, self._sent = since(self._sent, snapshot.whole_run), snapshot.whole_run
+    def _send_window(self, snapshot: Snapshot, window: Window) -> None:
+        self._unsent, self._has_sent_window = None, True
         totals = snapshot.totals()
         document = to_document(Totals(window.rows(), totals.gauges), snapshot.metadata)
         # Only the trees know what ran in parallel. A path that they lack was merged by hand.
@@ -83,10 +86,13 @@ class Traces(Output):
             block["is_parallel"] = (
                 in_trees[path].get("is_parallel") if path in in_trees else is_branch
             )
-        self._send(document, snapshot.time, "window", new_ids())
+        self._send(document, window, "window", new_ids())
 
-    def _send(self, document: Document, end: float, kind: str, ids: SpanIds) -> None:
-        start_ns = self._identity.wall_ns(end - document["total"])
+    def _send(self, document: Document, window: Window, kind: str, ids: SpanIds) -> None:
+        start_ns = self._identity.wall_ns(window.end - document["total"])
         attributes = {"timers.kind": kind, **self._identity.attributes()}
-        records = to_profile(document, ids, start_ns, attributes, self._resource, [self._root_ids])
+        links = [self._root_ids]
+        records = to_profile(
+            document, ids, start_ns, attributes, self._resource, links, window.paths
+        )
         self._destination.put(records, final=kind == "profile")

@@ -9,14 +9,11 @@ from typing import TYPE_CHECKING
 
 from otel_timers.runtime.context import working_folder
 from otel_timers.runtime.process import process
-from otel_timers.settings.reading import Reader
-from otel_timers.settings.timers import parse_overrides
 from otel_timers.system.diagnostics import describe, is_interruption, warn
-from otel_timers.system.files import write_text
 from otel_timers.system.streams import PATIENCE
-from otel_timers.timers.reading import read_metadata, read_tree
+from otel_timers.timers.reading import read_tree
 from otel_timers.timers.threads import thread_stack
-from otel_timers.tree.document import to_document, to_json
+from otel_timers.tree.document import to_document
 from otel_timers.tree.gauges import read_gauges
 from otel_timers.tree.totals import Totals
 
@@ -45,6 +42,9 @@ def configure(
     """
     arguments = dict(locals())
     del arguments["tracer_provider"]
+    from otel_timers.settings.reading import Reader
+    from otel_timers.settings.timers import parse_overrides
+
     reader = Reader()
     overrides = parse_overrides(reader, arguments, working_folder())
     sdk_provider = getattr(sys.modules.get("opentelemetry.sdk.trace"), "TracerProvider", ())
@@ -72,10 +72,14 @@ def write_timing_tree(summaries_dir: str | os.PathLike[str], run_id: str) -> Non
     """
     path = f"{summaries_dir}/{run_id}_timers.json"
     try:
+        from otel_timers.system.files import write_text
+        from otel_timers.tree.serializing import stamped_metadata, to_json
+
         path = os.path.join(summaries_dir, f"{run_id}_timers.json")
         stack = thread_stack()
         totals = Totals(read_tree(stack, perf_counter()), read_gauges(stack.gauges))
-        write_text(path, to_json(to_document(totals, read_metadata(stack))), PATIENCE)
+        document = to_document(totals, stamped_metadata(stack.metadata.copy()))
+        write_text(path, to_json(document), PATIENCE)
     except Exception as error:
         if is_interruption(error):
             raise

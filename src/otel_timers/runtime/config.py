@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from otel_timers.outputs.run_files import FilePaths
-from otel_timers.runtime.context import RunContext
+from otel_timers.runtime.context import RunContext, global_provider
 from otel_timers.settings import launch
 from otel_timers.settings.otel import Endpoint, OtelSettings, read_otel_settings
 from otel_timers.settings.reading import Reader
@@ -131,23 +131,3 @@ def _files(
         template = os.path.join(history, "{run_id}.json")
         return FilePaths(launch.file_of_rank(template, run_id, folder, rank), False, True, None)
     return None
-
-
-def global_provider() -> TracerProvider | None:
-    """The SDK provider that the application has set. Looking imports nothing."""
-    sdk, api = sys.modules.get("opentelemetry.sdk.trace"), sys.modules.get("opentelemetry.trace")
-    # Not `get_tracer_provider()`, which can load and set one.
-    provider: TracerProvider | None = getattr(api, "_TRACER_PROVIDER", None)
-    return (
-        provider if provider and isinstance(provider, getattr(sdk, "TracerProvider", ())) else None
-    )
-
-
-def application_span() -> Span | None:
-    """The current span, for the run to nest under, unless it is one passing request."""
-    api = sys.modules.get("opentelemetry.trace")
-    if api is None or not hasattr(api, "get_current_span"):
-        return None
-    span: Span = api.get_current_span()
-    is_request = getattr(span, "kind", None) in (api.SpanKind.SERVER, api.SpanKind.CONSUMER)
-    return span if span.get_span_context().is_valid and not is_request else None

@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
-from importlib.machinery import ModuleSpec
-from importlib.util import find_spec
-from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
 
 _PACKAGE = "mlagents_envs"
 _LEGACY = f"{_PACKAGE}.timers"
-_BOOTSTRAP = str(Path(__file__).with_name("bootstrap"))
+_BOOTSTRAP = os.path.join(os.path.dirname(__file__), "bootstrap")
 
 
 def patch_mlagents() -> None:
@@ -20,11 +21,14 @@ def patch_mlagents() -> None:
 
     Call it before the first timer. It may come before or after importing ML-Agents.
     """
+    from otel_timers.runtime.private_names import NAMES, add_private_names
+
     ours = sys.modules["otel_timers"]
+    add_private_names(ours)
     legacy = sys.modules.get(_LEGACY)
     sys.modules[_LEGACY] = ours
     if legacy is not None and legacy is not ours:
-        _rebind(legacy, ours)
+        _rebind(legacy, ours, [*ours.__all__, *NAMES])
     if _PACKAGE in sys.modules:
         vars(sys.modules[_PACKAGE])["timers"] = ours
     elif legacy is not ours:
@@ -40,9 +44,9 @@ def python_path_with_bootstrap() -> str:
     return os.pathsep.join(filter(None, [_BOOTSTRAP, current]))
 
 
-def _rebind(legacy: ModuleType, ours: ModuleType) -> None:
+def _rebind(legacy: ModuleType, ours: ModuleType, names: list[str]) -> None:
     """Replace what modules have already imported. Legacy's own wrappers then call us too."""
-    shared = [name for name in ours.__all__ if callable(getattr(legacy, name, None))]
+    shared = [name for name in names if not isinstance(getattr(legacy, name, ""), str)]
     swaps = [(getattr(legacy, name), getattr(ours, name)) for name in shared]
     replacements = {id(original): replacement for original, replacement in swaps}
     for module in [legacy, *sys.modules.copy().values()]:
@@ -62,6 +66,8 @@ class _PackageFinder:
     ) -> ModuleSpec | None:
         if name != _PACKAGE or self._is_looking:
             return None
+        from importlib.util import find_spec
+
         self._is_looking = True
         try:
             spec = find_spec(name)

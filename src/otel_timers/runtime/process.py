@@ -2,6 +2,9 @@
 
 Lower layers keep what the timers need at hand (`threads`, `statistics`, `ledger`, `watch`), but
 only this file resets those, and only this file registers hooks with the interpreter.
+
+All that only a run needs is imported when one starts, so that a program which only counts does
+not wait for it.
 """
 
 from __future__ import annotations
@@ -15,16 +18,18 @@ from contextlib import suppress
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+from otel_timers.core import Call
 from otel_timers.runtime import pools
-from otel_timers.runtime.config import application_span, global_provider, read_config
-from otel_timers.runtime.context import RunContext
-from otel_timers.runtime.recorder import leave_out_earlier_runs
-from otel_timers.runtime.run import Reporter, Run, uncaught_error
-from otel_timers.runtime.signals import Signals
+from otel_timers.runtime.context import RunContext, application_span, global_provider
 from otel_timers.system import background
 from otel_timers.system.descriptors import Reserve
-from otel_timers.system.diagnostics import contained, describe, warn
-from otel_timers.timers.call import Call
+from otel_timers.system.diagnostics import (
+    contained,
+    describe,
+    last_fatal_error,
+    uncaught_error,
+    warn,
+)
 from otel_timers.timers.statistics import statistics
 from otel_timers.timers.threads import threads
 from otel_timers.timers.watch import watch
@@ -33,23 +38,30 @@ from otel_timers.tree.handmerge import ledger
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import TracerProvider
 
+    from otel_timers.runtime.run import Reporter, Run
+    from otel_timers.runtime.signals import Signals
+
 
 class Process:
     def start(self, reporter: Reporter, *, wait_for_timers: bool) -> None:
         """Called once, on import."""
         self._reporter = reporter
-        self._signals, self._descriptors = Signals(self), Reserve()
+        self._signals: Signals | None = None
+        self._descriptors = Reserve()
         self._lock, self._is_forked, self._has_pool_hook = threading.RLock(), False, False
         self._begin(RunContext.at_import())
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(
                 before=self._before_fork,
-                after_in_parent=self._signals.after_fork_in_parent,
+                after_in_parent=self._after_fork_in_parent,
                 after_in_child=self._after_fork_in_child,
             )
         parent = self._context.parent
         # A helper script that merely inherits a run's settings should not leave a file of its own.
-        if not (wait_for_timers or (parent and parent.is_same_run())):
+        if parent and parent.is_same_run():
+            import otel_timers.runtime.run  # now: a worker may drop root, and with it our files
+            import otel_timers.runtime.signals  # noqa: F401
+        elif not wait_for_timers:
             self.refresh()
 
     def configure(self, overrides: dict[str, Any], provider: TracerProvider | None) -> None:
@@ -87,6 +99,8 @@ class Process:
         watch.before_next_call(self._on_first_timer)
 
     def _begin_next_run(self) -> None:
+        from otel_timers.runtime.recorder import leave_out_earlier_runs
+
         old, parent = self._context, self._context.parent
         context = RunContext.of_worker(parent) if parent and old.is_worker else RunContext(parent)
         context.is_in_use, context.is_first_run = old.is_in_use, False
@@ -96,10 +110,19 @@ class Process:
 
     def _refresh(self) -> None:
         context = self._context
-        is_idle_worker = context.is_worker and not (context.is_in_use or context.is_configured)
-        if self._is_shut_down or is_idle_worker:
+        if self._is_shut_down:
+            return
+        if self._run is None and context.asks_for_nothing():
+            watch.observe(_LateProvider(self))
             return
         with self._lock, contained("start the run"):
+            from otel_timers.runtime.config import read_config
+            from otel_timers.runtime.run import Run
+            from otel_timers.runtime.signals import Signals
+
+            # Only after the imports: a worker may drop root, and with it access to them.
+            if context.is_worker and not (context.is_in_use or context.is_configured):
+                return
             if self._run is None:
                 context.succeed_lost_parent()
             config = read_config(context)
@@ -114,6 +137,7 @@ class Process:
                     watch.observe(traces.timeline)
                 if context.first_timer is not None:
                     self._run.announce()
+                self._signals = self._signals or Signals(self)
                 self._signals.install()
             if not config.is_traced and config.provider is None:
                 watch.observe(_LateProvider(self))
@@ -174,10 +198,15 @@ class Process:
     # Fork
 
     def _before_fork(self) -> None:
-        background.before_fork()
         if self._run is not None:
             self._run.before_fork()
-        self._signals.before_fork()
+        if self._signals is not None:  # there has been a run, with threads of its own
+            background.before_fork()
+            self._signals.before_fork()
+
+    def _after_fork_in_parent(self) -> None:
+        if self._signals is not None:
+            self._signals.after_fork_in_parent()
 
     def _after_fork_in_child(self) -> None:
         """The child starts from nothing, as a worker if this process has a run."""
@@ -193,7 +222,8 @@ class Process:
             state.reset()
         self._begin(context)
         with contained("prepare a forked process"):
-            self._signals.after_fork_in_child()
+            if self._signals is not None:
+                self._signals.after_fork_in_child()
             self._descriptors.release()
             for exporter in run.outputs.exporters() if run else ():
                 exporter.stop()
@@ -214,8 +244,8 @@ class _LateProvider:
             if (timeline := watch.observer) is not None:
                 timeline.opened(call)
 
-    def closed(self, call: Call, end: float, error: BaseException | None, inmost: bool) -> None:
-        pass
+    def closed(self, call: Call, end: float, error: BaseException | None, inmost: bool) -> bool:
+        return False
 
 
 def _keep_ctrl_c_status() -> None:
@@ -223,7 +253,7 @@ def _keep_ctrl_c_status() -> None:
 
     Building a dataclass runs source code, so an import during the hook would change the status.
     """
-    if type(getattr(sys, "last_value", None)) is KeyboardInterrupt and not hasattr(sys, "ps1"):
+    if type(last_fatal_error()) is KeyboardInterrupt:
         with suppress(KeyboardInterrupt):
             exec("raise KeyboardInterrupt")
 

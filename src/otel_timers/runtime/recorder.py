@@ -6,14 +6,16 @@ import heapq
 import os
 
 from otel_timers.runtime.context import RunContext
-from otel_timers.timers.reading import read_metadata, read_open_paths
+from otel_timers.timers.reading import read_open_paths
 from otel_timers.timers.stack import TimerStack
 from otel_timers.timers.statistics import statistics
 from otel_timers.timers.threads import threads
 from otel_timers.tree.handmerge import ledger
+from otel_timers.tree.serializing import stamped_metadata
 from otel_timers.tree.snapshot import OpenTimer, Snapshot, earliest
+from otel_timers.tree.stats import add_paths
 from otel_timers.tree.totals import NO_TOTALS, PROCESSES, Gauge, Totals, add_gauges
-from otel_timers.tree.windows import Window, add_paths, add_up
+from otel_timers.tree.windows import Window, add_up
 from otel_timers.workers.aggregator import Aggregator, WorkersReading
 
 _MOST_OPEN_TIMERS = 1000
@@ -43,7 +45,7 @@ class Recorder:
         workers = self.aggregator.read(merged) if self.aggregator else _NO_WORKERS
 
         stack = threads.stacks.main() or self._unused
-        main, metadata = threads.read_main(stack, now), read_metadata(stack)
+        main, metadata = threads.read_main(stack, now), stamped_metadata(stack.metadata.copy())
         if stack.start_time <= context.start and "start_time_seconds" in metadata:
             metadata["start_time_seconds"] = str(int(context.epoch_ns / 1e9 + context.start))
         others, size = threads.read_others(now)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from otel_timers.runtime.recorder import Recorder
 from otel_timers.runtime.ticker import Ticker
 from otel_timers.settings import launch
 from otel_timers.system import background
-from otel_timers.system.diagnostics import contained, warn
+from otel_timers.system.diagnostics import contained, uncaught_error, warn
 from otel_timers.tracing.identity import RunIdentity
 from otel_timers.tree.document import Document
 from otel_timers.workers.aggregator import Aggregator
@@ -54,12 +53,6 @@ class Summary:
 
 
 Reporter = Callable[[Summary], None]
-
-
-def uncaught_error() -> Exception | None:
-    """During exit: the exception that is ending the program, if one is."""
-    error = sys.exc_info()[1] or getattr(sys, "last_value", None)
-    return error if isinstance(error, Exception) else None
 
 
 class Run:
@@ -120,7 +113,7 @@ class Run:
 
     def announce(self) -> None:
         """At the first timer: claim the path, or tell the parent, so that others know at once."""
-        threads = [t for t in self._threads() if t.output.needs_every_window]
+        threads = [t for t in self._saving_threads() if t.output.needs_every_window]
         if threads and not self.is_finishing:
             self._ticker.update_now(threads, _WAIT_AT_FIRST_TIMER)
 

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import os
-import socket
 import sys
 from itertools import pairwise
-from pathlib import Path
 from typing import NamedTuple
+
+UNDER_RUN = "OTEL_TIMERS_UNDER_RUN"
+"""Internal: set by `otel-timers run`, under which two defaults differ."""
+
+PARENT = "OTEL_TIMERS_PARENT"
+"""Internal: set by a run for the processes that it starts."""
 
 # The variables for a rank and for the number of ranks. An inner launcher comes before an outer one.
 _LAUNCHERS = {
@@ -31,15 +35,16 @@ class Rank(NamedTuple):
 
 
 def program_name() -> str:
-    argv = getattr(sys, "argv", None) or [""]
+    argv: list[str] = getattr(sys, "argv", None) or [""]
     if argv[0] == "-m":  # the module is still being looked for
         return sys.orig_argv[-len(argv)].removeprefix("-m")
-    script = Path(argv[0])
-    if script.name == "__main__.py":
-        return script.parent.name
-    if script.suffix in (".py", ".pyw", ".exe"):
-        return script.stem
-    return "python" if argv[0] in ("", "-", "-c") else script.name
+    if argv[0] in ("", "-", "-c"):
+        return "python"
+    folder, name = os.path.split(os.path.normpath(argv[0]))
+    stem, extension = os.path.splitext(name)
+    if name == "__main__.py":
+        return os.path.basename(folder)
+    return stem if extension in (".py", ".pyw", ".exe") else name
 
 
 def run_id_argument(arguments: list[str]) -> str | None:
@@ -74,6 +79,8 @@ def rank_variables() -> list[str]:
 
 def fill_in(template: str, run_id: str, folder: str, rank: Rank | None) -> str:
     """A path from its template."""
+    import socket
+
     number = str(rank.number if rank else 0)
     path = template.format(
         run_id=run_id, pid=str(os.getpid()), host=socket.gethostname(), rank=number

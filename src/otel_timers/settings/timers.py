@@ -7,10 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from otel_timers.settings.launch import UNDER_RUN
 from otel_timers.settings.reading import Parser, Reader, boolean, choice, milliseconds, whole_number
-
-UNDER_RUN = "OTEL_TIMERS_UNDER_RUN"
-"""Internal: set by `otel-timers run`, under which two defaults differ."""
 
 
 @dataclass(frozen=True)

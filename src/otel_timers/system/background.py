@@ -1,12 +1,9 @@
 """Background threads that are hidden from the host program."""
 
 import _thread
-import signal
+import sys
 import threading
-import warnings
 from collections.abc import Callable
-from importlib.machinery import BuiltinImporter
-from importlib.util import module_from_spec
 from types import BuiltinFunctionType
 from typing import Any
 
@@ -15,6 +12,9 @@ def _real_thread_module() -> Any:
     """gevent replaces threads with greenlets, and one of ours would block all the others."""
     if isinstance(_thread.start_new_thread, BuiltinFunctionType):
         return _thread
+    from importlib.machinery import BuiltinImporter
+    from importlib.util import module_from_spec
+
     spec = BuiltinImporter.find_spec("_thread")
     assert spec is not None
     module = module_from_spec(spec)
@@ -57,6 +57,8 @@ def start(target: Callable[[], None]) -> None:
     Programs join every listed thread, or wait until only one is left.
     """
 
+    import signal
+
     def run() -> None:
         if hasattr(signal, "pthread_sigmask"):
             signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -81,8 +83,18 @@ def stay_unlisted() -> None:
 
 def before_fork() -> None:
     """Python 3.12+ warns of a fork among threads. Ours hold nothing that a child needs."""
+    if sys.version_info < (3, 12):
+        return
+    import re
+    import warnings
+
+    # Not `filterwarnings`, after which every warning that was shown once is shown again.
+    filters: list[object] = vars(warnings)["filters"]
+    ours = "ignore", re.compile("This process .* is multi-threaded"), DeprecationWarning, None, 0
+    if ours in filters:
+        filters.remove(ours)
     if _ours and threading.active_count() == 1:
-        warnings.filterwarnings("ignore", r"This process .* is multi-threaded", DeprecationWarning)
+        filters.insert(0, ours)
 
 
 def after_fork() -> None:

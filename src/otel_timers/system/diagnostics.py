@@ -1,29 +1,28 @@
 """How the library reports trouble: one plain line, never an exception."""
 
-import inspect
-import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import pairwise
-from traceback import walk_tb
 
 from otel_timers.system import background
 from otel_timers.system.streams import Unbuffered, is_stuck
 
-_logger = logging.getLogger("otel_timers")
+_WARNING = 30  # as in `logging`
+_HAS_STAR_ARGS = 0x04  # a flag of code objects
 _reported: set[str] = set()
 
 
 def warn(message: str) -> None:
     """Goes to the program's log handlers or, as `logging` does without any, to standard error."""
     line = "otel-timers: " + " ".join(message.splitlines())
-    if _logger.hasHandlers():
-        handlers = _logger.handlers + logging.root.handlers
+    logging = sys.modules.get("logging")  # a program that has not imported it has no handlers
+    logger = logging.getLogger("otel_timers") if logging and hasattr(logging, "shutdown") else None
+    if logging and logger and logger.hasHandlers():
+        handlers = logger.handlers + logging.root.handlers
         if not any(is_stuck(getattr(handler, "stream", None)) for handler in handlers):
-            _logger.warning("%s", line)
+            logger.warning("%s", line)
             background.stay_unlisted()
-    elif _logger.isEnabledFor(logging.WARNING) and sys.stderr is not None:
+    elif (logger is None or logger.isEnabledFor(_WARNING)) and sys.stderr is not None:
         with suppress(OSError, ValueError):
             Unbuffered(sys.stderr).write(line + "\n")
 
@@ -47,14 +46,33 @@ def is_interruption(error: BaseException) -> bool:
     """
     if isinstance(error, KeyboardInterrupt):
         return True
-    for (interrupted, _), (frame, _) in pairwise(walk_tb(error.__traceback__)):
-        names, rest, _, values = inspect.getargvalues(frame)
-        arguments = [values.get(name) for name in names]
-        if rest and isinstance(values.get(rest), tuple):
-            arguments += values[rest]
-        if any(argument is interrupted for argument in arguments):
+    outer = error.__traceback__
+    while outer and (inner := outer.tb_next):
+        code, values = inner.tb_frame.f_code, inner.tb_frame.f_locals
+        named = code.co_argcount + code.co_kwonlyargcount
+        arguments = [values.get(name) for name in code.co_varnames[:named]]
+        if code.co_flags & _HAS_STAR_ARGS:
+            rest = values.get(code.co_varnames[named])
+            arguments += rest if isinstance(rest, tuple) else ()
+        if any(argument is outer.tb_frame for argument in arguments):
             return True
+        outer = inner
     return False
+
+
+def uncaught_error() -> Exception | None:
+    """During exit: the exception that is ending the program, if one is."""
+    error = sys.exc_info()[1] or last_fatal_error()
+    return error if isinstance(error, Exception) else None
+
+
+def last_fatal_error() -> BaseException | None:
+    """A prompt, a notebook and pytest set `sys.last_value` too, for errors that they survive."""
+    error: BaseException | None = getattr(sys, "last_value", None)
+    traceback = getattr(error, "__traceback__", None)
+    outermost = traceback.tb_frame.f_code.co_name if traceback else "<module>"
+    is_fatal = outermost in ("<module>", "_run_module_as_main") and not hasattr(sys, "ps1")
+    return error if is_fatal else None
 
 
 @contextmanager

@@ -1,64 +1,78 @@
-"""One call of one timer."""
+"""What the general path adds to a call of the core."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
-from otel_timers.timers.statistics import PathStats
-from otel_timers.tree.nodes import TimerNode
+from otel_timers.core import Call, Counts, new_call
 
+if TYPE_CHECKING:
+    from otel_timers.tree.nodes import TimerNode
 
-class Stack(Protocol):
-    """What a call needs of the `CallStack` that it is open on."""
-
-    top: Call
-
-    def open(self, call: Call) -> TimerNode: ...
-
-    def close(self, call: Call, end: float, error: BaseException | None) -> None: ...
+    Booked = dict[TimerNode, tuple[float, int]]
 
 
-class Call:
-    """Filled in when opened. An `__init__` would cost a fifth of a call."""
+class Notes:
+    """Most calls have none."""
 
-    __slots__ = ("end", "name", "node", "parent", "span", "stack", "start", "stats")
+    span: Any = None  # the observer's, or other instrumentation's
+    timer_stack: Any = None  # if the timer was given one
+    reentries: list[Call] | None = None  # the open calls of a timer that is entered again
+    is_marker = False  # from `TimerStack.push`: the program adds its time
 
-    name: str
-    stack: Stack
-    parent: Call  # the bottom of a stack is its own parent
-    node: TimerNode
-    stats: PathStats
-    start: float
-    end: float | None  # None while open
-    span: Any  # the observer's; None if the call has no span
+    # In a generator, a call is booked in slices
+    count = 1  # 0 for each slice but the first
+    is_pausing = False
+    earlier: tuple[Counts, float, float] | None = None  # its first path and start; its time so far
 
-    def book(self, elapsed: float) -> None:
-        """Add the call to its node and its statistics. Only the first booking counts."""
-        if self.end is None:
-            node, stats = self.node, self.stats
-            if elapsed > stats.max:
-                stats.max = elapsed
-            # No branch from here on: Python 3.10 can switch threads at one, and a reader would
-            # then see the call both counted and open.
-            node.total += elapsed
-            node.count += 1
-            stats.total += elapsed
-            stats.count += 1
-            self.end = self.start + elapsed
-
-    def ancestry(self) -> Iterator[Call]:
-        """This call and those around it, innermost first."""
-        call = self
-        while call.parent is not call:
-            yield call
-            call = call.parent
+    span_name: str | None = None  # set if the call follows its span's name
+    # For each span around the call that may yet be renamed, what has been booked inside that span
+    booked_inside: tuple[Booked, ...] = ()
 
 
-class Marker(Call):
-    """A place on the stack from `TimerStack.push`. The program adds its time."""
+NO_NOTES = Notes()
 
-    __slots__ = ()
 
-    def book(self, elapsed: float) -> None:
-        self.end = self.start + elapsed
+def blank_call(name: str) -> Call:
+    """For a call that is no timer, and so is opened without `__enter__`."""
+    call = new_call(name)
+    call.notes = None
+    return call
+
+
+def notes_of(call: Call) -> Notes:
+    """For writing. Having notes makes a call close on the general path."""
+    notes: Notes = call.notes or Notes()
+    call.notes = notes
+    return notes
+
+
+def span_of(call: Call) -> Any:
+    return (call.notes or NO_NOTES).span
+
+
+def ancestry(call: Call) -> Iterator[Call]:
+    """This call and those around it, innermost first."""
+    while call.parent is not call:
+        yield call
+        call = call.parent
+
+
+def book(call: Call, seconds: float) -> None:
+    """Add the call to its node and its statistics. Only the first booking counts."""
+    if call.end is not None:
+        return
+    notes, end = call.notes or NO_NOTES, call.start + seconds
+    if notes.is_marker:
+        call.end = end
+        return
+    call.book(seconds, notes.count, end)
+    stats, start, earlier = notes.earlier or (call.stats, call.start, 0.0)
+    if notes.is_pausing:
+        notes.earlier = stats, start, earlier + seconds
+    else:
+        stats.record(start, earlier + seconds)
+    for booked in notes.booked_inside:
+        total, count = booked.get(call.node, (0.0, 0))
+        booked[call.node] = total + seconds, count + notes.count

@@ -4,88 +4,84 @@ from __future__ import annotations
 
 import math
 import sys
-from asyncio import _get_running_loop
+from contextvars import ContextVar
 from time import perf_counter
 
+from otel_timers.core import Call, Stack
 from otel_timers.system.diagnostics import is_interruption
-from otel_timers.timers.call import Call, Marker
-from otel_timers.timers.statistics import statistics
-from otel_timers.timers.tasks import SideBySide, trio_is_running
-from otel_timers.timers.watch import FIRST_CALLS, SLOW_SECONDS, absorb, count_call, watch
+from otel_timers.timers.call import NO_NOTES, ancestry, blank_call, book, notes_of, span_of
+from otel_timers.timers.statistics import PathStats, statistics
+from otel_timers.timers.watch import SLOW_SECONDS, absorb, watch
 from otel_timers.tree.nodes import TimerNode, source_of
 
 _MOST_FROM_OLD_TREES = 1000  # a program may leave timers open for ever
 
 
-class CallStack:
-    __slots__ = ("_from_old_trees", "beside", "bottom", "top")
+def in_task() -> bool:
+    """Whether an event loop runs on this thread. Trio, like most, sets the generator hooks."""
+    if sys.get_asyncgen_hooks().firstiter is not None:
+        return True
+    running_loop = getattr(sys.modules.get("asyncio.events"), "_get_running_loop", None)
+    return running_loop is not None and running_loop() is not None
+
+
+class CallStack(Stack):
+    __slots__ = ("_from_old_trees",)
 
     def __init__(self) -> None:
-        self.beside = SideBySide()
-        self.bottom = self.top = bottom = Call()
+        self.bottom = self.top = bottom = blank_call("")
         bottom.parent, bottom.node = bottom, TimerNode()
-        bottom.start, bottom.end, bottom.span = -math.inf, None, None
+        bottom.start, bottom.end = -math.inf, None
+        bottom.stats = None
+        self.context, self.entered, self.open_under = ContextVar("otel_timers"), {}, {}
         self._from_old_trees: list[Call] = []
 
     def reset(self, root: TimerNode) -> None:
         """Open calls finish into the old tree, and new calls do not nest in them."""
-        if self.top is not self.bottom or self.beside.open_under:
+        if self.top is not self.bottom or self.open_under:
             self._from_old_trees = self.open_calls()[-_MOST_FROM_OLD_TREES:]
-            self.beside.open_under.clear()
-        self.top = self.bottom
+            self.top, self.context = self.bottom, ContextVar("otel_timers")
+            self.open_under.clear()
         self.bottom.node = root
 
     def open_calls(self) -> list[Call]:
         """Safe from any thread."""
-        calls = {*self.top.ancestry(), *self.beside.calls(), *self._from_old_trees}
-        return [call for call in calls if call.end is None and not isinstance(call, Marker)]
-
-    def current(self) -> Call:
-        """The innermost open call. In a task with none, the one in which the task was made."""
-        cell = self.beside.current.get()
-        return cell[0] if cell is not None and self.holds(cell[0]) else self.top
+        calls = {*ancestry(self.top), *self._from_old_trees}
+        calls = calls.union(*self.open_under.copy().values())
+        return [c for c in calls if c.end is None and not (c.notes or NO_NOTES).is_marker]
 
     def holds(self, call: Call) -> bool:
         """Whether `call` was opened on this stack since its last reset."""
         return source_of(call.node) is source_of(self.bottom.node)
 
-    def place(self, call: Call, parent: Call) -> TimerNode:
-        """Fill `call` in, and start its clock."""
+    def place(self, call: Call, parent: Call, outer: PathStats | None = None) -> TimerNode:
+        """Fill `call` in, and start its clock. `outer` replaces its parent's statistics."""
         if (callback := watch.on_next_call) is not None:
             callback()
-        outer = statistics.of_this_thread() if parent is self.bottom else parent.stats
-        call.stack = self
-        call.parent = parent
-        call.stats = outer.child(call.name)
+        call.stats = (outer or parent.stats or statistics.of_this_thread()).child(call.name)
         call.node = node = parent.node.get_child(call.name)
-        call.end = call.span = None
+        call.stack, call.parent, call.end = self, parent, None
+        if booked_inside := (parent.notes or NO_NOTES).booked_inside:
+            notes_of(call).booked_inside = booked_inside
         call.start = perf_counter()
         return node
 
     def open(self, call: Call, *, is_resumed: bool = False) -> TimerNode:
-        """Open any call. `ContextTimer.__enter__` has a short path for the common case."""
-        if call is self.top:
-            raise RuntimeError(f"timer {call.name!r} is already open; make a new one to nest it")
-        in_task = (
-            _get_running_loop()
-            or watch.span_trees  # spans, like tasks, follow the context and not the thread
-            or ("trio" in sys.modules and trio_is_running())
-        )
-        parent = self.current() if in_task else self.top
+        """Open any call. The core has a short path for the common cases."""
+        follows_context = watch.span_trees or in_task()  # spans do too, and not the thread
+        parent = self.current() if follows_context else self.top
         for call_of_current_span in watch.span_trees:
             parent = call_of_current_span(parent)
+        if is_resumed and call in ancestry(parent):  # by a task that the generator itself made
+            parent = call.parent
         node = self.place(call, parent)
-        count_call()
-        if is_resumed:  # a generator was counted when it paused, and will be counted again
-            node.count -= 1
-            call.stats.count -= 1
-        if in_task:
-            beside, cell = self.beside, [call]
-            beside.entered[call] = cell, beside.current.set(cell)
-            beside.add(call)
+        if follows_context:
+            self.step_in(call)
         else:
             self.top = call
-        if (node.count < FIRST_CALLS or call.start > watch.due) and watch.observer is not None:
+        if is_early := call.stats.to_show > 0:
+            call.stats.to_show -= 1
+        if (is_early or call.start > watch.due) and watch.observer is not None:
             try:
                 watch.observer.opened(call)
                 if call.start > watch.due:
@@ -97,28 +93,29 @@ class CallStack:
         return node
 
     def close(self, call: Call, end: float, error: BaseException | None) -> None:
-        """Close any call. `ContextTimer.__exit__` has a short path for the common case."""
+        """Close any call. The core has a short path for the common cases."""
         if call.end is not None:
             return
-        beside, parent, elapsed = self.beside, call.parent, end - call.start
-        in_task = call in beside.entered
-        if in_task:
-            inmost = beside.step_out(call)
+        parent, elapsed, is_handed_over = call.parent, end - call.start, False
+        is_in_task = call in self.entered
+        if is_in_task:
+            inmost = self.step_out(call)
         else:
             inmost = self.top is call or self._cut_above(call, end, error)
         try:
-            if (call.span or error is not None or elapsed > SLOW_SECONDS) and watch.observer:
-                watch.observer.closed(call, end, error, inmost)
+            if (span_of(call) or error is not None or elapsed > SLOW_SECONDS) and watch.observer:
+                is_handed_over = watch.observer.closed(call, end, error, inmost)
         except Exception as failure:
             if not absorb(failure):
                 raise
         finally:
-            call.book(elapsed)  # unless its span has just done so
-            if inmost and not in_task:
+            if not is_handed_over:
+                book(call, elapsed)
+            if inmost and not is_in_task:
                 self.top = parent
-            elif beside.open_under:
-                beside.remove(call)
-                if in_task and parent.end is not None:  # it outlived the timer around its task
+            elif self.open_under:
+                self.remove_sibling(call)
+                if is_in_task and parent.end is not None:  # it outlived the timer around its task
                     call.node.is_parallel = True
                     if call.node is parent.node:  # past the depth limit: keep no endless chain
                         call.parent = parent.parent
@@ -129,14 +126,14 @@ class CallStack:
         Close them if a signal is the cause: its handler can raise just before a call's `__exit__`.
         """
         inner: list[Call] = []
-        for candidate in self.top.ancestry():
+        for candidate in ancestry(self.top):
             if candidate is call:
                 is_signal = error is not None and is_interruption(error)
                 for still_open in inner:
                     if is_signal:
                         self.close(still_open, end, error)
                     else:
-                        self.beside.add(still_open)
+                        self.add_sibling(still_open)
                 return True
             inner.append(candidate)
         return False

@@ -1,59 +1,17 @@
-"""`hierarchical_timer` and `timed`, with a wrapper for each kind of function.
-
-cloudpickle copies a wrapper together with the globals that it names, so wrappers name only
-classes and functions, which it can import instead.
-"""
+"""`timed`: what it does with functions, descriptors, classes and other callable objects."""
 
 from __future__ import annotations
 
 import functools
-import inspect
+import sys
 import types
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from otel_timers.timers.context_timer import ContextTimer
-from otel_timers.timers.generators import Slices, first_step
-from otel_timers.timers.stack import TimerStack, calls_of
-from otel_timers.tree.nodes import TimerNode
+from otel_timers.timers.stack import TimerStack
+from otel_timers.timers.wrappers import wrap
 
 FuncT = TypeVar("FuncT", bound=Callable[..., Any])
-_Function = Callable[..., Any]
-
-
-class Timer(ContextTimer):
-    """A context manager that is also a decorator."""
-
-    __slots__ = ()
-
-    def __call__(self, func: FuncT) -> FuncT:
-        return decorate(func, self.name, None)
-
-
-class _TimerOnStack(Timer):
-    __slots__ = ("timer_stack",)
-
-    timer_stack: TimerStack
-
-    def __enter__(self) -> TimerNode:
-        return calls_of(self.timer_stack).open(self)
-
-    def __call__(self, func: FuncT) -> FuncT:
-        return decorate(func, self.name, self.timer_stack)
-
-
-def hierarchical_timer(name: str, timer_stack: TimerStack | None = None) -> Timer:
-    """Time a block, as `with hierarchical_timer("name") as node:`, or a function, as a decorator.
-
-    The time goes to the child `name` of the innermost open timer.
-    """
-    if timer_stack is None:
-        timer = Timer()
-    else:
-        timer = _TimerOnStack()
-        timer.timer_stack = timer_stack
-    timer.name = name
-    return timer
 
 
 def timed(func: FuncT) -> FuncT:
@@ -62,78 +20,104 @@ def timed(func: FuncT) -> FuncT:
     A coroutine is timed from its first step to its last. A generator is timed while it runs,
     not while its consumer does, and counts as one call.
     """
-    return decorate(func, getattr(func, "__qualname__", type(func).__qualname__), None)
+    return decorate(func, _name_of(func), None)
 
 
 def decorate(func: FuncT, name: str, stack: TimerStack | None) -> FuncT:
-    if inspect.iscoroutinefunction(func):
-        wrapper = _coroutine(func, name, stack)
-    elif inspect.isasyncgenfunction(func):
-        wrapper = _async_generator(func, name, stack)
-    elif inspect.isgeneratorfunction(func):
-        wrapper = _generator(func, name, stack)
+    return cast(FuncT, _decorate(func, name, stack))
+
+
+def _decorate(target: Any, name: str, stack: TimerStack | None) -> Any:
+    """The result is of the same kind as `target`, and so behaves the same in a class."""
+    kind = type(target)
+    if kind in (types.FunctionType, types.MethodType, types.BuiltinFunctionType):
+        return wrap(target, name, stack)
+    if issubclass(kind, staticmethod | classmethod):
+        return kind(_decorate(target.__func__, name, stack))
+    if issubclass(kind, property):
+        return target.getter(wrap(target.fget, name, stack)) if target.fget else target
+    if kind is functools.cached_property:
+        return kind(wrap(target.func, name, stack))
+    if kind in (functools.partial, functools.partialmethod):
+        partial = kind(_decorate(target.func, name, stack), *target.args, **target.keywords)
+        vars(partial).update(vars(target) | vars(partial))
+        return partial
+    if issubclass(kind, type) and not _is_importable(target):  # it is only now being defined
+        return _time_construction(target, name, stack)
+    if not callable(target):
+        raise TypeError(f"cannot time {name}: expected something callable, not {kind.__name__}")
+    return _TimedObject(target, name, stack)
+
+
+def _name_of(target: Any) -> str:
+    while not isinstance(name := getattr(target, "__qualname__", None), str):
+        if isinstance(target, property):
+            target = target.fget
+        elif isinstance(
+            target, functools.partial | functools.partialmethod | functools.cached_property
+        ):
+            target = target.func
+        else:
+            target = getattr(target, "__func__", type(target))
+    return name
+
+
+def _is_importable(target: Any) -> bool:
+    found = sys.modules.get(getattr(target, "__module__", ""))
+    for part in getattr(target, "__qualname__", "").split("."):
+        found = getattr(found, part, None)
+    return found is target
+
+
+def _time_construction(kind: Any, name: str, stack: TimerStack | None) -> Any:
+    """The class stays itself, so that `isinstance`, subclasses and pickles work."""
+    has_no_init = kind.__init__ is object.__init__
+    if getattr(kind.__new__ if has_no_init else kind.__init__, "_timed_as", None) == (kind, name):
+        return kind
+    if has_no_init and kind.__new__ is not object.__new__:  # as in a named tuple
+        wrapper: Any = wrap(kind.__new__, name, stack)
+        kind.__new__ = staticmethod(wrapper)
     else:
-        wrapper = _function(func, name, stack)
-    return cast(FuncT, functools.wraps(func)(wrapper))
+
+        @functools.wraps(kind.__init__)
+        def inherited(self: Any, *args: Any, **kwargs: Any) -> None:
+            super(kind, self).__init__(*args, **kwargs)
+
+        kind.__init__ = wrapper = wrap(vars(kind).get("__init__", inherited), name, stack)
+    wrapper._timed_as = kind, name  # noqa: SLF001
+    return kind
 
 
-def _function(func: _Function, name: str, stack: TimerStack | None) -> _Function:
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        # `with hierarchical_timer(name, stack)`, spelled out: a fifth faster.
-        timer = Timer() if stack is None else hierarchical_timer(name, stack)
-        timer.name = name
-        timer.__enter__()
-        try:
-            result = func(*args, **kwargs)
-            timer.__exit__(None, None, None)  # in here, in case a signal cuts it short
-        except BaseException as error:
-            timer.__exit__(None, error, None)
-            raise
-        return result
+class _TimedObject:
+    """Stands in for a callable object, which is left as it is."""
 
-    return wrapper
+    def __init__(self, target: Any, name: str, stack: TimerStack | None) -> None:
+        vars(self).update(__wrapped__=target, __doc__=target.__doc__)
+        vars(self).update(__module__=getattr(target, "__module__", None))
+        vars(self).update(_timer=(name, stack), _timed_call=wrap(target, name, stack))
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._timed_call(*args, **kwargs)
 
-def _coroutine(func: _Function, name: str, stack: TimerStack | None) -> _Function:
-    async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with hierarchical_timer(name, stack):
-            return await func(*args, **kwargs)
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """An object that binds as a method, as `lru_cache`'s does, goes on doing so."""
+        binds = instance is not None and hasattr(type(self.__wrapped__), "__get__")
+        return types.MethodType(self, instance) if binds else self
 
-    return wrapper
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.__wrapped__)
 
+    def __instancecheck__(self, instance: object) -> bool:
+        return isinstance(instance, self.__wrapped__)
 
-def _generator(func: _Function, name: str, stack: TimerStack | None) -> _Function:
-    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        inner, running = func(*args, **kwargs), Slices(name, stack)
-        resume, argument = inner.send, None
-        while True:
-            try:
-                with running:
-                    item = [resume(argument)]
-            except StopIteration as stop:
-                return stop.value
-            try:
-                resume, argument = inner.send, (yield item.pop())  # keeps no item alive
-            except BaseException as error:  # GeneratorExit too: cleaning up is work
-                resume, argument = inner.throw, error
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
 
-    flags = getattr(getattr(func, "__code__", None), "co_flags", 0)
-    return types.coroutine(wrapper) if flags & inspect.CO_ITERABLE_COROUTINE else wrapper
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(self.__wrapped__, name, value)
 
-
-def _async_generator(func: _Function, name: str, stack: TimerStack | None) -> _Function:
-    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        inner, running = func(*args, **kwargs), Slices(name, stack)
-        step = first_step(inner)
-        while True:
-            try:
-                with running:
-                    item = [await step]
-            except StopAsyncIteration:
-                return
-            try:
-                step = inner.asend((yield item.pop()))
-            except BaseException as error:
-                step = inner.athrow(error)
-
-    return wrapper
+    def __reduce__(self) -> Any:
+        if _is_importable(self):
+            return self.__qualname__
+        return decorate, (self.__wrapped__, *self._timer)

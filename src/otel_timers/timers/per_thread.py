@@ -22,6 +22,18 @@ class PerThread(Generic[T]):
         self._others: dict[T, None] = {}  # of all threads but the main one, in order
         self._gone: deque[T] = deque()
         self._lock = background.new_lock()
+        self._locals: list[threading.local] = []
+
+    @property
+    def local(self) -> threading.local:
+        """Made on first use, so that it is gevent's kind if the program has patched by then."""
+        if not self._locals:
+            self._locals.append(threading.local())
+        return self._locals[0]  # the same one, even if two threads got here at once
+
+    def mine(self) -> T | None:
+        """The calling thread's value. Thread-local, because thread ids are reused."""
+        return getattr(self.local, "value", None)
 
     def add(self, value: T) -> None:
         """Make `value` the calling thread's."""
@@ -32,6 +44,7 @@ class PerThread(Generic[T]):
             if entry := self._by_thread.pop(key, None):
                 self._gone.append(entry[1])
 
+        self.local.value = value
         forget()  # threads started outside Python can share one Thread object
         self._by_thread[key] = weakref.ref(thread, forget), value
         if thread is not threading.main_thread():
@@ -50,6 +63,15 @@ class PerThread(Generic[T]):
 
     def main(self) -> T | None:
         return self.get(threading.main_thread())
+
+    def by_ident(self) -> dict[int, T]:
+        entries = [(ref(), value) for ref, value in self._by_thread.copy().values()]
+        return {thread.ident or 0: value for thread, value in entries if thread is not None}
+
+    @contextmanager
+    def all(self) -> Iterator[list[T]]:
+        with self.others() as others:
+            yield others if (main := self.main()) is None else [main, *others]
 
     @contextmanager
     def others(self) -> Iterator[list[T]]:

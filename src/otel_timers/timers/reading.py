@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable
-from typing import Any
 
-from otel_timers.timers.call import Call
+from otel_timers.core import Call
+from otel_timers.timers.call import NO_NOTES
 from otel_timers.timers.stack import TimerStack, calls_of
 from otel_timers.timers.statistics import PathStats, SoFar
-from otel_timers.tree.document import plain_metadata
 from otel_timers.tree.nodes import TimerNode, to_rows
 from otel_timers.tree.rows import Rows, plain
 
@@ -31,13 +29,6 @@ def read_tree(stack: TimerStack, now: float, *, count_open: bool = True) -> Rows
     return plain(rows)
 
 
-def read_metadata(stack: TimerStack) -> dict[str, Any]:
-    metadata = plain_metadata(stack.metadata.copy())
-    if metadata:
-        metadata["end_time_seconds"] = str(int(time.time()))
-    return metadata
-
-
 def read_open_paths(calls: Iterable[Call], now: float, *, count_open: bool = True) -> SoFar:
     by_path: dict[PathStats, list[Call]] = {}
     for call in calls:
@@ -56,4 +47,4 @@ def _so_far(
             break
         calls = still_open
     total += sum(max(0.0, now - call.start) for call in still_open)
-    return total, count + count_open * len(still_open)
+    return total, count + count_open * sum((c.notes or NO_NOTES).count for c in still_open)

@@ -8,7 +8,7 @@ import time
 from time import perf_counter
 from typing import Any
 
-from otel_timers.timers.call import Marker
+from otel_timers.timers.call import ancestry, blank_call, notes_of
 from otel_timers.timers.call_stack import CallStack
 from otel_timers.tree.document import TIMER_FORMAT_VERSION, new_document, to_block
 from otel_timers.tree.gauges import GaugeNode, add_gauge
@@ -52,12 +52,12 @@ class TimerStack:
     @property
     def stack(self) -> list[TimerNode]:
         """The root, then the node of each open timer."""
-        return [self.root, *reversed([call.node for call in self._calls.current().ancestry()])]
+        return [self.root, *reversed([call.node for call in ancestry(self._calls.current())])]
 
     def push(self, name: str) -> TimerNode:
         """Step into the child `name`, without timing it."""
-        marker = Marker()
-        marker.name = name
+        marker = blank_call(name)
+        notes_of(marker).is_marker = True
         return self._calls.open(marker)
 
     def pop(self) -> None:

@@ -5,32 +5,26 @@ from __future__ import annotations
 import threading
 from collections.abc import Mapping
 
+from otel_timers.core import Counts
 from otel_timers.timers.per_thread import PerThread
+from otel_timers.timers.watch import FIRST_CALLS
 from otel_timers.tree.document import Path
 from otel_timers.tree.rows import MAX_DEPTH, MAX_PATHS, OVERFLOW, name_text
+from otel_timers.tree.stats import Stats, add_branch, add_paths
 from otel_timers.tree.totals import THREADS
-from otel_timers.tree.windows import Stats, add_branch, add_paths
 
 
-class PathStats:
+class PathStats(Counts):
     """All calls of one path on one thread."""
 
-    __slots__ = (
-        "children",
-        "count",
-        "max",
-        "path",
-        "taken_count",
-        "taken_total",
-        "thread",
-        "total",
-    )
+    __slots__ = ("outer", "path", "taken_count", "taken_total", "thread")
+
+    children: dict[str, PathStats]
+    outer: PathStats
 
     def __init__(self, thread: ThreadStats, path: Path) -> None:
-        self.thread, self.path = thread, path
-        self.children: dict[str, PathStats] = {}
-        self.count, self.total = 0, 0.0
-        self.max = 0.0  # since the last window
+        super().__init__()
+        self.thread, self.path, self.to_show = thread, path, FIRST_CALLS
         self.taken_count, self.taken_total = 0, 0.0  # what earlier windows hold
 
     def child(self, name: str) -> PathStats:
@@ -42,6 +36,7 @@ class PathStats:
 
     def _add(self, name: str, kind: type[PathStats], path: Path) -> PathStats:
         child = kind(self.thread, path)
+        child.outer = self
         self.thread.paths.append(child)
         return self.children.setdefault(name, child)
 
@@ -75,6 +70,9 @@ class ThreadStats:
         self.root = PathStats(self, ())
         self.is_new = True  # not yet in any window
 
+    def calls(self) -> int:
+        return sum(stats.count for stats in self.paths.copy())
+
     def take(self, so_far: SoFar) -> dict[Path, Stats]:
         """What has been added since the last time. Safe from any one other thread."""
         found: dict[Path, Stats] = {}
@@ -82,11 +80,11 @@ class ThreadStats:
             total, count = so_far.get(stats) or (stats.total, stats.count)
             # Never negative: an open call may have been read a moment after its real end.
             seconds, calls = max(0.0, total - stats.taken_total), max(0, count - stats.taken_count)
-            if seconds or calls or stats.max:
+            longest, start, histogram = stats.take()
+            if seconds or calls or longest or histogram:
                 stats.taken_total += seconds
                 stats.taken_count += calls
-                longest, stats.max = stats.max, 0.0
-                new = Stats(seconds, calls, longest)
+                new = Stats(seconds, calls, longest, start, histogram)
                 if type(stats) is _InsideOverflow:
                     new = Stats(0.0, calls)
                 found[stats.path] = found[stats.path].plus(new) if stats.path in found else new
@@ -100,16 +98,19 @@ class Statistics:
         self.reset()
 
     def reset(self) -> None:
-        self._local = threading.local()
         self._threads = PerThread(self._retire)
         self._untaken: dict[Path, Stats] = {}  # of the other threads, below THREADS
+        self._retired_calls = 0
 
     def of_this_thread(self) -> PathStats:
-        stats: ThreadStats | None = getattr(self._local, "stats", None)
-        if stats is None:
-            stats = self._local.stats = ThreadStats()
-            self._threads.add(stats)
+        if (stats := self._threads.mine()) is None:
+            self._threads.add(stats := ThreadStats())
         return stats.root
+
+    def calls(self) -> int:
+        """How many have ended in this process."""
+        with self._threads.all() as threads:
+            return self._retired_calls + sum(thread.calls() for thread in threads)
 
     def branch_name(self, name: str) -> str:
         """`name`, unless the main thread has a timer of that name."""
@@ -135,11 +136,14 @@ class Statistics:
         self.take(so_far)
         for stats, (_, count) in so_far.items():
             stats.taken_count = count
-        with self._threads.others() as others:
-            for thread in others:
+        with self._threads.all() as threads:
+            for thread in threads:
                 thread.is_new = True
+                for stats in thread.paths.copy():
+                    stats.to_show = FIRST_CALLS
 
     def _retire(self, thread: ThreadStats) -> None:
+        self._retired_calls += thread.calls()
         self._take_other(thread, {})
 
     def _take_other(self, thread: ThreadStats, so_far: SoFar) -> None:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from time import perf_counter
 from typing import NamedTuple
 
-from otel_timers.timers.call import Call
+from otel_timers.core import Call, hooks
 from otel_timers.timers.per_thread import PerThread
 from otel_timers.timers.reading import read_tree
 from otel_timers.timers.stack import TimerStack, calls_of, source_of_stack, stack_with_account
@@ -16,9 +17,6 @@ from otel_timers.tree.gauges import read_gauges_of_run, start_run
 from otel_timers.tree.handmerge import Contribution, EndedSum, Receipt, ledger, remainder
 from otel_timers.tree.rows import Rows, subtract
 from otel_timers.tree.totals import NO_TOTALS, Totals, TotalsSum
-
-local = threading.local()
-"""The thread's `stack`, and that stack's `calls`. Thread-local, because thread ids are reused."""
 
 
 class _Baseline(NamedTuple):
@@ -30,27 +28,35 @@ class _Baseline(NamedTuple):
 
 class Threads:
     def __init__(self) -> None:
-        self.reset()
+        self.redirect: Callable[[], TimerStack] | None = None
+        self._begin()
 
     def reset(self) -> None:
         """A forked child starts from nothing: no totals and no open timers of its parent."""
-        self.stacks = PerThread(self._retire)
-        self._ended = EndedSum()
-        self._baseline: _Baseline | None = None
-        inherited = getattr(local, "stack", None)
-        vars(local).clear()
+        inherited = self.stacks.mine() if hooks.local else None
+        self._begin()
         if inherited is not None:
             inherited.reset()  # so that the timers open on it are not booked in the child
 
+    def set_redirect(self, find_stack: Callable[[], TimerStack] | None) -> None:
+        """Have `find_stack` give the stack that is used in place of each thread's own."""
+        self.redirect = find_stack
+        watch.set_redirected(find_stack is not None)
+
+    def _begin(self) -> None:
+        self.stacks = PerThread(self._retire)
+        self._ended = EndedSum()
+        self._baseline: _Baseline | None = None
+        hooks.local = None
+
     def start_run(self, now: float) -> None:
         """Leave all that has been timed so far out of the readings."""
-        with self.stacks.others() as others:
+        with self.stacks.all() as stacks:
             self._ended = EndedSum()
-            main = self.stacks.main()
-            for stack in [main, *others] if main else others:
+            for stack in stacks:
                 source, rows = source_of_stack(stack), read_tree(stack, now, count_open=False)
                 start_run(stack.gauges)
-                if stack is main:
+                if stack is self.stacks.main():
                     self._baseline = _Baseline(source.epoch, rows)
                 elif source.account:  # as if the earlier run had merged the tree by hand
                     source.account.merged = {None: Receipt.of_tree(source.epoch, rows)}
@@ -76,8 +82,7 @@ class Threads:
         return total.totals(), size
 
     def open_calls(self) -> list[Call]:
-        with self.stacks.others() as others:
-            stacks = filter(None, [self.stacks.main(), *others])
+        with self.stacks.all() as stacks:
             return [call for stack in stacks for call in calls_of(stack).open_calls()]
 
     def _retire(self, stack: TimerStack) -> None:
@@ -95,14 +100,20 @@ threads = Threads()
 
 
 def thread_stack() -> TimerStack:
+    """The stack for timers that are given none."""
+    return own_stack() if threads.redirect is None else threads.redirect()
+
+
+def own_stack() -> TimerStack:
     """The calling thread's stack, made on first use."""
-    stack: TimerStack | None = getattr(local, "stack", None)
+    stack: TimerStack | None = getattr(hooks.local, "value", None)
     if stack is None:
         stack = stack_with_account(ledger.open_account())
         calls = calls_of(stack)
         calls.bottom.stats = statistics.of_this_thread()
-        local.stack, local.calls = stack, calls
+        hooks.local = threads.stacks.local
         threads.stacks.add(stack)
+        hooks.local.calls = calls
         watch.on_new_stack()
     return stack
 

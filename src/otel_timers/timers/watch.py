@@ -1,36 +1,42 @@
 """Which calls leave the short path, and who is told of them.
 
 Nobody is told of most calls, which is what makes them cheap. The observer sees the opening of
-each node's first calls and of any call after `watch.due`, and the closing of calls that have a
-span, failed, or took over `SLOW_SECONDS`.
+each path's first calls and of any call after `watch.due`, and the closing of calls that have a
+span, failed, or were slow.
 """
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable
-from typing import Protocol
+from typing import TYPE_CHECKING
 
+from otel_timers.core import Call, hooks
 from otel_timers.system.diagnostics import describe, is_interruption, warn_once
-from otel_timers.timers.call import Call
+
+if TYPE_CHECKING:
+    from typing import Protocol
+
+    SpanTree = Callable[[Call], Call]
+    """Given the innermost timer, finds the call of other instrumentation's current span."""
+
+    class Observer(Protocol):
+        @property
+        def due(self) -> float:
+            """From this time on, the observer is told of every call that opens."""
+
+        def opened(self, call: Call) -> None: ...
+
+        def closed(self, call: Call, end: float, error: BaseException | None, inmost: bool) -> bool:
+            """Returns whether the call has a recorded span, whose processor books the call.
+
+            `inmost` is false for a call that closes out of order or in another task.
+            """
+
 
 FIRST_CALLS = 3
 SLOW_SECONDS = 0.001
-
-SpanTree = Callable[[Call], Call]
-"""Given the innermost timer, finds the call of other instrumentation's current span."""
-
-
-class Observer(Protocol):
-    @property
-    def due(self) -> float:
-        """From this time on the timers' clock, the observer is told of every call that opens."""
-
-    def opened(self, call: Call) -> None: ...
-
-    def closed(self, call: Call, end: float, error: BaseException | None, inmost: bool) -> None:
-        """`inmost` is false for a call that closes out of order or in another task."""
+SLOW_FACTOR = 3.0  # times the path's mean
 
 
 class Watch:
@@ -39,10 +45,10 @@ class Watch:
     The process (`runtime/process.py`) is the owner, and sets the observer and the callbacks.
     """
 
-    __slots__ = ("_sees_all", "due", "observer", "on_new_stack", "on_next_call", "span_trees")
+    __slots__ = ("_is_redirected", "due", "observer", "on_new_stack", "on_next_call", "span_trees")
 
     def __init__(self) -> None:
-        self._sees_all = False
+        self._is_redirected = False
         self.span_trees: tuple[SpanTree, ...] = ()
         self.reset(lambda: None)
 
@@ -59,35 +65,35 @@ class Watch:
         self.on_next_call = callback
         self.refresh()
 
-    def close_short_path(self) -> None:
-        """For good: calls now nest by their context, which the short path does not read."""
-        self._sees_all = True
+    def set_redirected(self, is_redirected: bool) -> None:
+        """Whether timers go to another stack than their thread's, which the core cannot find."""
+        self._is_redirected = is_redirected
         self.refresh()
 
     def add_span_tree(self, tree: SpanTree) -> None:
         if tree not in self.span_trees:
             self.span_trees += (tree,)
-            self.close_short_path()
+            self.refresh()
 
     def remove_span_tree(self, tree: SpanTree) -> None:
-        self.span_trees = tuple(other for other in self.span_trees if other != tree)
+        """An inert one takes its place, so that open calls go on nesting by their context."""
+        if tree in self.span_trees:
+            others = [other for other in self.span_trees if other != tree]
+            self.span_trees = tuple(others or [_same_call])
 
     def refresh(self) -> None:
-        if self._sees_all or self.on_next_call:
-            self.due = -math.inf
+        if self.span_trees or self._is_redirected or self.on_next_call:
+            due = -math.inf
         else:
-            self.due = observer.due if (observer := self.observer) else math.inf
+            due = observer.due if (observer := self.observer) else math.inf
+        self.due = hooks.due = due
+
+
+def _same_call(call: Call) -> Call:
+    return call
 
 
 watch = Watch()
-
-_calls = itertools.count()
-count_call = _calls.__next__
-_readings = itertools.count()
-
-
-def calls_so_far() -> int:
-    return next(_calls) - next(_readings)  # reading a counter advances it
 
 
 def absorb(error: BaseException) -> bool:

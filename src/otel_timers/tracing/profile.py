@@ -12,13 +12,17 @@ from otel_timers.tree.document import (
     GAUGE_KEYS,
     Block,
     Document,
+    Path,
     children_of,
     new_block,
     new_document,
 )
+from otel_timers.tree.stats import NO_STATS, Paths, Stats
+from otel_timers.tree.totals import PROCESSES, THREADS
 
 _METADATA = "timers.metadata."
 _LAST_NS = 2**63 - 1
+_NO_PATHS: Paths = {}
 
 
 def to_profile(
@@ -28,11 +32,14 @@ def to_profile(
     attributes: Attributes,
     resource: Attributes,
     links: Sequence[SpanIds] = (),
+    paths: Paths = _NO_PATHS,
 ) -> list[SpanRecord]:
     """The root comes first. Children lie end to end, and each lasts its `total`."""
     records: list[SpanRecord] = []
-    pending: list[tuple[str, Block, int | None, int]] = [("root", document, None, start_ns)]
-    for name, block, parent_id, start in pending:
+    pending: list[tuple[str, Block, int | None, int, Path]] = [
+        ("root", document, None, start_ns, ())
+    ]
+    for name, block, parent_id, start, path in pending:
         span_id = new_id(8) if records else ids[1]
         own = {
             "timers.count": block["count"],
@@ -40,13 +47,15 @@ def to_profile(
             "timers.self": float(block["self"]),
             "timers.is_parallel": bool(block.get("is_parallel")),
             "timers.index": len(records),  # backends reorder spans
+            **_percentiles(paths.get(path, NO_STATS)),
         }
         end = _after(start, block)
         records.append(
             SpanRecord(name, ids[0], span_id, parent_id, start, end, attributes | own, resource)
         )
         for child_name, child in children_of(block).items():
-            pending.append((str(child_name), child, span_id, start))
+            child_path = _measured_path(paths, path, str(child_name))
+            pending.append((str(child_name), child, span_id, start, child_path))
             start = _after(start, child)
 
     root, metadata = records[0], mask_metadata(document.get("metadata", {}))
@@ -59,6 +68,21 @@ def to_profile(
         for index, (name, gauge) in enumerate(document.get("gauges", {}).items())
     ]
     return records
+
+
+def _measured_path(paths: Paths, parent: Path, name: str) -> Path:
+    """What was merged by hand has its statistics where it ran: in the workers, or the threads."""
+    path = (*parent, name)
+    if path in paths or parent[:1] in ((PROCESSES,), (THREADS,)):
+        return path
+    elsewhere = [other for other in ((PROCESSES, name), (THREADS, name)) if other in paths]
+    return elsewhere[0] if len(elsewhere) == 1 else path
+
+
+def _percentiles(stats: Stats) -> Attributes:
+    if not stats.histogram:
+        return {}
+    return {f"timers.p{n}": stats.percentile(n) for n in (50, 90, 99)} | {"timers.max": stats.max}
 
 
 def _after(start_ns: int, block: Block) -> int:

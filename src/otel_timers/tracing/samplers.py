@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from otel_timers.timers.call import Call
-from otel_timers.timers.watch import FIRST_CALLS, SLOW_SECONDS
+from otel_timers.core import Call
+from otel_timers.timers.call import ancestry, span_of
+from otel_timers.timers.watch import FIRST_CALLS, SLOW_FACTOR, SLOW_SECONDS
 from otel_timers.tracing.budget import Budget, Pool
 from otel_timers.tree.document import Path
 from otel_timers.tree.rows import MAX_PATHS
 
-_SLOW_FACTOR = 3.0  # times the path's mean, for a call that sets a record
-_REPEATED_SLOW_FACTOR = 10.0  # for any other; less would fill the timeline with jitter
+_REPEATED_SLOW_FACTOR = 10.0  # for a call that sets no record; less would mostly find jitter
 _BURST = 8  # calls in a row for one sample, so that it shows a loop's whole step
 _LONGEST_GAP = 1.0  # seconds between samples, while their pool has room
 
@@ -68,12 +68,12 @@ class BudgetedSampler(Sampler):
 
     def on_close(self, call: Call, end: float, error: BaseException | None) -> str | None:
         seen = self._seen.get(call.stats.path) or self._first_seen(call)
-        elapsed, node, budget = end - call.start, call.node, self._budget
-        # A worker that resets every step has no mean in its node.
-        total, count = (node.total, node.count) if node.count else (seen.total, seen.closed)
+        elapsed, stats, budget = end - call.start, call.stats, self._budget
+        # A new thread has no mean of its own yet.
+        total, count = (stats.total, stats.count) if stats.count else (seen.total, seen.closed)
         seen.total += elapsed
         seen.closed += 1
-        if call.span is not None:
+        if span_of(call) is not None:
             return None
         if error is not None:
             kind = type(error).__name__
@@ -82,7 +82,7 @@ class BudgetedSampler(Sampler):
                 return "failed"
             if self._admit(call, budget.repeat, end):
                 return "failed"
-        if elapsed > SLOW_SECONDS and elapsed * count >= _SLOW_FACTOR * total:
+        if elapsed > SLOW_SECONDS and elapsed * count >= SLOW_FACTOR * total:
             if elapsed > 1.25 * seen.slowest and self._admit(call, budget.slowest, end):
                 seen.slowest = elapsed
                 return "slow"
@@ -115,4 +115,4 @@ class BudgetedSampler(Sampler):
 
 
 def _spans_needed(call: Call) -> int:
-    return sum(ancestor.span is None for ancestor in call.ancestry())
+    return sum(span_of(ancestor) is None for ancestor in ancestry(call))

@@ -90,6 +90,10 @@ def is_timer_span(span: object) -> bool:
     return scope is not None and scope.name == SCOPE
 
 
+def seconds_of(span: ReadableSpan) -> float:
+    return max(0, (span.end_time or 0) - (span.start_time or 0)) / 1e9
+
+
 def sampled_context(trace_id: int, span_id: int, trace_state: str = "") -> SpanContext:
     state = TraceState.from_header([trace_state]) if trace_state else None
     return SpanContext(trace_id, span_id, False, TraceFlags(TraceFlags.SAMPLED), state)

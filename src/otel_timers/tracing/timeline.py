@@ -15,12 +15,15 @@ from opentelemetry.sdk.trace import Span as SdkSpan
 from opentelemetry.sdk.trace import Tracer
 from opentelemetry.trace import Link, Span, StatusCode, get_current_span, set_span_in_context
 
+from otel_timers.core import Call
 from otel_timers.masking import mask
-from otel_timers.timers.call import Call
-from otel_timers.timers.watch import calls_so_far
-from otel_timers.tracing.processor import TimelineProcessor
+from otel_timers.timers.call import NO_NOTES, ancestry, notes_of, span_of
+from otel_timers.timers.statistics import statistics
+from otel_timers.timers.threads import threads
+from otel_timers.tracing.processor import TIMER, TimelineProcessor
 from otel_timers.tracing.records import Attributes, SpanRecord, valid_text
-from otel_timers.tracing.samplers import Sampler
+from otel_timers.tracing.renaming import allow_renaming
+from otel_timers.tracing.samplers import EveryCall, Sampler
 from otel_timers.tracing.sdk import is_timer_span, to_record, with_processor
 
 _TRACEBACK_FRAMES = 20
@@ -56,7 +59,7 @@ class Timeline:
         self._nest_in_application = nest_in_application
         self._open: dict[Call, Span] = {}
         self._displaced: dict[Call, Span] = {}  # what was current before each call's span
-        self._calls_before = calls_so_far()
+        self._calls_before = _calls_so_far()
         self.spans_started = 0
         self.root = tracer.start_span(
             root.name,
@@ -79,6 +82,8 @@ class Timeline:
         if reason is None:
             return
         span = self._start_with_ancestors(call, reason)
+        if isinstance(self._sampler, EveryCall):  # otherwise totals would depend on sampling
+            allow_renaming(call, valid_text(call.name))
         self._displaced[call] = get_current_span()
         context.attach(set_span_in_context(span))
         # Starting a span takes longer than many a timed block, so the clock starts after it.
@@ -86,25 +91,25 @@ class Timeline:
         if isinstance(span, SdkSpan):
             span._start_time = self._ns(call.start)
 
-    def closed(self, call: Call, end: float, error: BaseException | None, inmost: bool) -> None:
+    def closed(self, call: Call, end: float, error: BaseException | None, inmost: bool) -> bool:
         if error is not None and not _is_failure(error):
             error = None
         if reason := self._sampler.on_close(call, end, error):
             self._start_with_ancestors(call, reason)
-        if call.span is None:
-            return
+        if span_of(call) is None:
+            return False
         if (displaced := self._displaced.pop(call, None)) is not None:
             current = get_current_span()
             # Not `context.detach`, which logs a traceback if this is another task.
-            if current is call.span or (inmost and is_timer_span(current)):
+            if current is span_of(call) or (inmost and is_timer_span(current)):
                 context.attach(set_span_in_context(displaced))
-        if (span := self._open.pop(call, None)) is None:
-            return
+        if (span := self._open.pop(call, None)) is None or not span.is_recording():
+            return False
         if error is not None:
             _record_failure(span, error, self._ns(end))
-        if span.is_recording():
-            self._processor.expect(span.get_span_context().span_id, call)
+        self._processor.expect(span, call)
         span.end(self._ns(end))
+        return True
 
     def end(self, now: float, error: BaseException | None) -> None:
         """End the spans of open timers, innermost first, and then the root span."""
@@ -113,7 +118,7 @@ class Timeline:
             if (span := self._open.pop(call, None)) is not None:  # or its thread has just ended it
                 span.set_attribute("timers.unfinished", True)
                 span.end(self._ns(max(now, call.start)))
-        calls = calls_so_far() - self._calls_before
+        calls = _calls_so_far() - self._calls_before
         self.root.set_attribute("timers.calls", calls)
         self.root.set_attribute("timers.calls_without_span", max(0, calls - self.spans_started))
         if error is not None:
@@ -130,8 +135,8 @@ class Timeline:
         return records
 
     def _start_with_ancestors(self, call: Call, reason: str) -> Span:
-        lacking = list(takewhile(lambda ancestor: ancestor.span is None, call.ancestry()))
-        outer, outer_start = lacking[-1].parent.span, lacking[-1].parent.start
+        lacking = list(takewhile(lambda ancestor: span_of(ancestor) is None, ancestry(call)))
+        outer, outer_start = span_of(lacking[-1].parent), lacking[-1].parent.start
         parent: Span = outer or self.root
         # The application's current span belongs in the chain at the point where it started.
         foreign, foreign_start = self._application_span()
@@ -140,16 +145,19 @@ class Timeline:
         for link in reversed(lacking):
             if foreign is not None and (link.start >= foreign_start or link is call):
                 parent, foreign = foreign, None
-            parent = link.span = self._start(link, parent, reason if link is call else "ancestor")
+            parent = self._start(link, parent, reason if link is call else "ancestor")
+            notes_of(link).span = parent
         return parent
 
     def _start(self, call: Call, parent: Span, reason: str) -> Span:
         attributes = {**self._attributes, "timers.reason": reason}
         if (thread := threading.current_thread()) is not threading.main_thread():
             attributes["thread.name"] = thread.name
+        if not (call.notes or NO_NOTES).count:
+            attributes["timers.resumed"] = True
         span = self._tracer.start_span(
             valid_text(call.name),
-            set_span_in_context(parent),
+            context.set_value(TIMER, call, set_span_in_context(parent)),
             attributes=attributes,
             start_time=self._ns(call.start),
         )
@@ -170,6 +178,10 @@ class Timeline:
         start_ns = getattr(span, "start_time", None) or 0
         # The best of three, since a pause between reading the two clocks makes it too early.
         return span, max(perf_counter() - (time.time_ns() - start_ns) / 1e9 for _ in range(3))
+
+
+def _calls_so_far() -> int:
+    return statistics.calls() + len(threads.open_calls())
 
 
 def _is_failure(error: BaseException) -> bool:

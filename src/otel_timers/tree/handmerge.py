@@ -16,7 +16,6 @@ import marshal
 import os
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -178,15 +177,13 @@ def remainder(contribution: Contribution, receipts: Receipts | None = None) -> T
     return Totals(rows, gauges)
 
 
-@dataclass
 class _Ended:
     """What an `EndedSum` holds of one account."""
 
-    late: deque[Account]
-    epoch: int
-    sent: Mapping[Key, Version]
-    applied: dict[Key, Receipt]
-    left: dict[Key, int]  # calls in the tree, and updates of each gauge
+    def __init__(self, late: deque[Account], epoch: int, sent: Mapping[Key, Version]) -> None:
+        self.late, self.epoch, self.sent = late, epoch, sent
+        self.applied: dict[Key, Receipt] = {}
+        self.left: dict[Key, int] = {}  # calls in the tree, and updates of each gauge
 
 
 class EndedSum:
@@ -204,7 +201,7 @@ class EndedSum:
         """`threads` and `workers` are those of a worker, and have no receipts here."""
         account, epoch, _, sent = contribution
         # Set before reading the receipts, so that one which arrives meanwhile counts as late.
-        account.ended = ended = _Ended(self._late, epoch, sent, {}, {})
+        account.ended = ended = _Ended(self._late, epoch, sent)
         ended.applied = account.merged.copy()
         rest = remainder(contribution, ended.applied)
         ended.left = {name: gauge.updates for name, gauge in rest.gauges.items()}

@@ -135,6 +135,11 @@ def source_of(node: TimerNode) -> Source:
     return node._tree
 
 
+def remove_leaf(parent: TimerNode, name: str) -> None:
+    del parent.children[name]
+    parent._tree.size -= 1
+
+
 def to_rows(root: TimerNode, nodes: list[TimerNode] | None = None) -> list[Row]:
     """Flatten a tree, parents first. `nodes` receives the node behind each row."""
     rows = [(-1, "", root.total, root.count, root.is_parallel)]

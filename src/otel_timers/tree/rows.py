@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from typing import Any, Final
 
@@ -30,6 +29,8 @@ def name_text(name: object) -> str:
     """A name of any type, as it appears in the JSON."""
     if type(name) is str:
         return name
+    import json
+
     return json.dumps(name) if name is None or isinstance(name, int | float) else str(name)
 
 

@@ -1,52 +1,19 @@
-"""Path statistics over an interval. Unlike trees, no reset or hand merge can change them."""
+"""The path statistics and gauges of an interval."""
 
 from __future__ import annotations
 
 from array import array
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from operator import add
-from typing import NamedTuple
 
 from otel_timers.tree.document import Path
-from otel_timers.tree.rows import MAX_PATHS, OVERFLOW, Row, Rows
+from otel_timers.tree.rows import Row, Rows
+from otel_timers.tree.stats import NO_STATS, Paths, Stats, add_paths
 from otel_timers.tree.totals import MAX_GAUGES
 
 MAX_WORKERS = 64
-_MAX_WINDOW_PATHS = 3 * MAX_PATHS  # for the main thread, other threads, and workers
-
-
-class Stats(NamedTuple):
-    """A call counts in the window in which it is first seen, and its time where it was spent."""
-
-    total: float
-    calls: int
-    max: float = 0.0  # the longest call that ended in the window
-
-    def plus(self, other: Stats) -> Stats:
-        return Stats(self.total + other.total, self.calls + other.calls, max(self.max, other.max))
-
-
-Paths = Mapping[Path, Stats]
-
-
-def add_paths(target: dict[Path, Stats], source: Paths, under: Path = ()) -> None:
-    """Past the limit, a new path goes to an overflow node below its nearest known ancestor."""
-    for path, stats in source.items():
-        path = under + path
-        if (known := target.get(path)) is None and len(target) >= _MAX_WINDOW_PATHS:
-            parent = path[:-1]
-            while parent and parent not in target:
-                parent, stats = parent[:-1], Stats(0.0, stats.calls)
-            known = target.get(path := (*parent, OVERFLOW))
-        target[path] = stats if known is None else known.plus(stats)
-
-
-def add_branch(target: dict[Path, Stats], name: str, source: Paths, *, is_new: bool) -> None:
-    """Add one thread's or worker's paths below `name`, whose count is how many there have been."""
-    total = sum(stats.total for path, stats in source.items() if len(path) == 1)
-    add_paths(target, {(): Stats(total, int(is_new)), **source}, (name,))
 
 
 @dataclass(frozen=True)
@@ -98,11 +65,19 @@ class Window:
     gauges: Mapping[str, float] = field(default_factory=dict)  # the latest value, if it was set
     workers: Mapping[str, Share] = field(default_factory=dict)  # each one's part of `paths`
 
+    def counted_from(self, origin: float) -> Window:
+        """The same window on a clock that reads 0 at `origin`."""
+        paths = {
+            path: Stats(*s[:3], s.max_start - origin, s.histogram) if s.max else s
+            for path, s in self.paths.items()
+        }
+        return replace(self, start=self.start - origin, end=self.end - origin, paths=paths)
+
     def rows(self) -> Rows:
         """The window as a tree. Its root lasts as long as the window."""
         rows: list[Row] = [(-1, "", self.end - self.start, 1, False)]
         for path, (parent, name) in number_paths(self.paths).items():
-            total, calls, _ = self.paths.get(path, (0.0, 0, 0.0))
+            total, calls, *_ = self.paths.get(path, NO_STATS)
             rows.append((parent, name, total, calls, False))
         return rows
 
@@ -140,15 +115,3 @@ def number_paths(paths: Iterable[Path]) -> dict[Path, tuple[int, str]]:
             entries[path] = parent, path[-1]
             parent = numbers[path] = len(numbers)
     return entries
-
-
-def since(earlier: Window | None, later: Window) -> Window:
-    """The difference of two windows with the same start. It has no maxima."""
-    if earlier is None:
-        return later
-    paths = {}
-    for path, stats in later.paths.items():
-        before = earlier.paths.get(path, Stats(0.0, 0))
-        if stats[:2] != before[:2]:
-            paths[path] = Stats(stats.total - before.total, stats.calls - before.calls)
-    return Window(earlier.end, later.end, paths)

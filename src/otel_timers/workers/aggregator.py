@@ -17,17 +17,9 @@ from otel_timers.tracing.records import SpanRecord
 from otel_timers.tree.document import Path
 from otel_timers.tree.handmerge import Account, EndedSum, ledger, remainder
 from otel_timers.tree.snapshot import OpenTimer, earliest
+from otel_timers.tree.stats import Paths, Stats, add_branch, add_paths
 from otel_timers.tree.totals import PROCESSES, THREADS, Totals, TotalsSum
-from otel_timers.tree.windows import (
-    MAX_WORKERS,
-    Paths,
-    Share,
-    Stats,
-    add_branch,
-    add_paths,
-    add_share,
-    busiest,
-)
+from otel_timers.tree.windows import MAX_WORKERS, Share, add_share, busiest
 from otel_timers.workers.report import Report
 from otel_timers.workers.spool import Spool
 

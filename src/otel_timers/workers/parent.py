@@ -10,8 +10,7 @@ from typing import Any
 
 from otel_timers.settings import launch
 from otel_timers.system.processes import ProcessId
-
-VARIABLE = "OTEL_TIMERS_PARENT"
+from otel_timers.workers.spool import remove_folders
 
 # A subprocess that is given other values than its parent has is meant to be a run of its own.
 _RUN_VARIABLES = (
@@ -41,7 +40,7 @@ class Parent:
     @staticmethod
     def from_environment() -> Parent | None:
         try:
-            fields = json.loads(os.environ[VARIABLE])
+            fields = json.loads(os.environ[launch.PARENT])
             fields["process"] = ProcessId(*fields["process"])
             fields["rank"] = fields["rank"] and launch.Rank(*fields["rank"])
             return Parent(**fields)
@@ -49,7 +48,7 @@ class Parent:
             return None
 
     def publish(self) -> None:
-        os.environ[VARIABLE] = json.dumps(vars(self))
+        os.environ[launch.PARENT] = json.dumps(vars(self))
 
     def is_gone(self, asked_by: ProcessId) -> bool:
         """Also true if it is this very process, which has replaced its program with `exec`."""
@@ -58,6 +57,9 @@ class Parent:
     def has_spool(self) -> bool:
         """False once the run has finished."""
         return any(map(os.path.isdir, self.spools))
+
+    def remove_spools(self) -> None:
+        remove_folders(self.spools)
 
     def has_as_rank(self) -> bool:
         """Whether the parent is a launcher such as torchrun, and this process one of its ranks."""

@@ -12,8 +12,9 @@ from otel_timers.tracing.records import SpanRecord
 from otel_timers.tree.document import Path
 from otel_timers.tree.handmerge import Contribution, Receipt, Receipts, ledger
 from otel_timers.tree.snapshot import OpenTimer
+from otel_timers.tree.stats import Paths, Stats, from_columns, to_columns
 from otel_timers.tree.totals import Gauge, Totals
-from otel_timers.tree.windows import Paths, Stats, number_paths
+from otel_timers.tree.windows import number_paths
 
 
 @dataclass(frozen=True)
@@ -85,16 +86,17 @@ def _decode_totals(fields: Any) -> Totals:
 
 
 def _encode_paths(paths: Paths) -> object:
-    rows = [(*entry, paths.get(path)) for path, entry in number_paths(paths).items()]
-    return paths.get(()), rows
+    columns = {path: to_columns(stats) for path, stats in paths.items()}
+    rows = [(*entry, columns.get(path)) for path, entry in number_paths(paths).items()]
+    return columns.get(()), rows
 
 
 def _decode_paths(fields: Any) -> Paths:
     root, rows = fields
-    paths: dict[Path, Stats] = {(): Stats(*root)} if root else {}
+    paths: dict[Path, Stats] = {(): from_columns(*root)} if root else {}
     numbered: list[Path] = [()]
     for parent, name, stats in rows:
         numbered.append((*numbered[parent], name))
         if stats:
-            paths[numbered[-1]] = Stats(*stats)
+            paths[numbered[-1]] = from_columns(*stats)
     return paths
