@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from otel_timers.runtime.api import configure, shutdown, write_timing_tree
-from otel_timers.runtime.mlagents import patch_mlagents
+from otel_timers.runtime.api import configure, patch_mlagents, shutdown, write_timing_tree
 from otel_timers.runtime.process import process as _process
 from otel_timers.settings.launch import program_name as _program_name
 from otel_timers.timers.api import (
@@ -20,9 +19,9 @@ from otel_timers.timers.general_path import connect_core as _connect_core
 from otel_timers.timers.stack import TimerStack
 from otel_timers.timers.threads import get_timer_stack_for_thread
 from otel_timers.timers.wrappers import hierarchical_timer
-from otel_timers.tree.document import TIMER_FORMAT_VERSION
 from otel_timers.tree.gauges import GaugeNode
 from otel_timers.tree.nodes import TimerNode
+from otel_timers.version import TIMER_FORMAT_VERSION
 from otel_timers.version import __version__ as __version__
 
 if TYPE_CHECKING:

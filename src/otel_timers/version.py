@@ -1,1 +1,2 @@
 __version__ = "0.1.0"
+TIMER_FORMAT_VERSION = "0.1.0"

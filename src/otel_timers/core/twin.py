@@ -14,6 +14,7 @@ from contextvars import ContextVar, Token
 from functools import partial, wraps
 from sys import modules
 from time import perf_counter
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 from otel_timers.tree.histogram import EMPTY, HIGHEST, LOWEST, PER_DOUBLING, Histogram, add
@@ -318,4 +319,5 @@ def new_call(name: str, timer_stack: Any = None) -> Call:
 
 def as_factory(function: _FuncT) -> _FuncT:
     """Given a function that only calls `new_call`, returns one like it that saves that call."""
-    return cast(_FuncT, wraps(function)(new_call))
+    copy = FunctionType(new_call.__code__, globals(), argdefs=new_call.__defaults__)
+    return cast(_FuncT, wraps(function)(copy))

@@ -10,10 +10,7 @@ from typing import TYPE_CHECKING
 from otel_timers.runtime.context import working_folder
 from otel_timers.runtime.process import process
 from otel_timers.system.diagnostics import describe, is_interruption, warn
-from otel_timers.system.streams import PATIENCE
-from otel_timers.timers.reading import read_tree
 from otel_timers.timers.threads import thread_stack
-from otel_timers.tree.document import to_document
 from otel_timers.tree.gauges import read_gauges
 from otel_timers.tree.totals import Totals
 
@@ -65,6 +62,16 @@ def shutdown() -> None:
     process.shutdown()
 
 
+def patch_mlagents() -> None:
+    """Make `mlagents_envs.timers` this package, here and in the Python processes started here.
+
+    Call it before the first timer. It may come before or after importing ML-Agents.
+    """
+    from otel_timers.runtime.mlagents import swap_timers
+
+    swap_timers()
+
+
 def write_timing_tree(summaries_dir: str | os.PathLike[str], run_id: str) -> None:
     """Write the calling thread's timers to `{summaries_dir}/{run_id}_timers.json`.
 
@@ -73,6 +80,9 @@ def write_timing_tree(summaries_dir: str | os.PathLike[str], run_id: str) -> Non
     path = f"{summaries_dir}/{run_id}_timers.json"
     try:
         from otel_timers.system.files import write_text
+        from otel_timers.system.streams import PATIENCE
+        from otel_timers.timers.reading import read_tree
+        from otel_timers.tree.document import to_document
         from otel_timers.tree.serializing import stamped_metadata, to_json
 
         path = os.path.join(summaries_dir, f"{run_id}_timers.json")

@@ -5,24 +5,18 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from types import ModuleType
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from importlib.machinery import ModuleSpec
+from otel_timers.runtime.private_names import NAMES, add_private_names
 
 _PACKAGE = "mlagents_envs"
 _LEGACY = f"{_PACKAGE}.timers"
 _BOOTSTRAP = os.path.join(os.path.dirname(__file__), "bootstrap")
 
 
-def patch_mlagents() -> None:
-    """Make `mlagents_envs.timers` this package, here and in the Python processes started here.
-
-    Call it before the first timer. It may come before or after importing ML-Agents.
-    """
-    from otel_timers.runtime.private_names import NAMES, add_private_names
-
+def swap_timers() -> None:
     ours = sys.modules["otel_timers"]
     add_private_names(ours)
     legacy = sys.modules.get(_LEGACY)
@@ -66,8 +60,6 @@ class _PackageFinder:
     ) -> ModuleSpec | None:
         if name != _PACKAGE or self._is_looking:
             return None
-        from importlib.util import find_spec
-
         self._is_looking = True
         try:
             spec = find_spec(name)

@@ -22,7 +22,6 @@ from otel_timers.core import Call
 from otel_timers.runtime import pools
 from otel_timers.runtime.context import RunContext, application_span, global_provider
 from otel_timers.system import background
-from otel_timers.system.descriptors import Reserve
 from otel_timers.system.diagnostics import (
     contained,
     describe,
@@ -40,6 +39,7 @@ if TYPE_CHECKING:
 
     from otel_timers.runtime.run import Reporter, Run
     from otel_timers.runtime.signals import Signals
+    from otel_timers.system.descriptors import Reserve
 
 
 class Process:
@@ -47,7 +47,7 @@ class Process:
         """Called once, on import."""
         self._reporter = reporter
         self._signals: Signals | None = None
-        self._descriptors = Reserve()
+        self._descriptors: Reserve | None = None
         self._lock, self._is_forked, self._has_pool_hook = threading.RLock(), False, False
         self._begin(RunContext.at_import())
         if hasattr(os, "register_at_fork"):
@@ -60,7 +60,8 @@ class Process:
         # A helper script that merely inherits a run's settings should not leave a file of its own.
         if parent and parent.is_same_run():
             import otel_timers.runtime.run  # now: a worker may drop root, and with it our files
-            import otel_timers.runtime.signals  # noqa: F401
+            import otel_timers.runtime.signals
+            import otel_timers.system.descriptors  # noqa: F401
         elif not wait_for_timers:
             self.refresh()
 
@@ -84,7 +85,7 @@ class Process:
     def shutdown(self, error: BaseException | None = None, *, is_signal: bool = False) -> None:
         self._is_shut_down = True
         if (run := self._run) is not None:
-            self._descriptors.release()
+            self._release_descriptors()
             run.finish(error, wait_for_workers=is_signal)  # a scheduler signals them too
             ledger.track_changes(False)
             if self._context.is_worker and self._context.parent and not is_signal:
@@ -119,6 +120,7 @@ class Process:
             from otel_timers.runtime.config import read_config
             from otel_timers.runtime.run import Run
             from otel_timers.runtime.signals import Signals
+            from otel_timers.system.descriptors import Reserve
 
             # Only after the imports: a worker may drop root, and with it access to them.
             if context.is_worker and not (context.is_in_use or context.is_configured):
@@ -130,7 +132,8 @@ class Process:
                 self._run = Run(context, config, self._reporter)
                 ledger.track_changes(True)
                 self._hook_exit()
-                self._descriptors.fill()
+                self._release_descriptors()
+                self._descriptors = Reserve()
             if self._run is not None:
                 self._run.follow(config)
                 if traces := self._run.outputs.traces:
@@ -160,6 +163,10 @@ class Process:
                 self._context.first_timer = now
                 if self._run is not None:
                     self._run.announce()
+
+    def _release_descriptors(self) -> None:
+        if self._descriptors is not None:
+            self._descriptors.release()
 
     # Signals
 
@@ -224,7 +231,7 @@ class Process:
         with contained("prepare a forked process"):
             if self._signals is not None:
                 self._signals.after_fork_in_child()
-            self._descriptors.release()
+            self._release_descriptors()
             for exporter in run.outputs.exporters() if run else ():
                 exporter.stop()
 

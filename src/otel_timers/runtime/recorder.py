@@ -9,6 +9,7 @@ from otel_timers.runtime.context import RunContext
 from otel_timers.timers.reading import read_open_paths
 from otel_timers.timers.stack import TimerStack
 from otel_timers.timers.statistics import statistics
+from otel_timers.timers.thread_trees import ThreadTrees
 from otel_timers.timers.threads import threads
 from otel_timers.tree.handmerge import ledger
 from otel_timers.tree.serializing import stamped_metadata
@@ -33,6 +34,7 @@ class Recorder:
     def __init__(self, context: RunContext) -> None:
         self.aggregator: Aggregator | None = None
         self._context = context
+        self._trees: ThreadTrees = threads.trees
         self._whole_run = Window(context.start, context.start)
         self._gauge_times: dict[str, float] = {}
         self._has_timed = False
@@ -45,14 +47,14 @@ class Recorder:
         workers = self.aggregator.read(merged) if self.aggregator else _NO_WORKERS
 
         stack = threads.stacks.main() or self._unused
-        main, metadata = threads.read_main(stack, now), stamped_metadata(stack.metadata.copy())
+        main, metadata = self._trees.read_main(stack, now), stamped_metadata(stack.metadata.copy())
         if stack.start_time <= context.start and "start_time_seconds" in metadata:
             metadata["start_time_seconds"] = str(int(context.epoch_ns / 1e9 + context.start))
-        others, size = threads.read_others(now)
+        others, size = self._trees.read_others(now)
         size += len(main.totals.rows) + len(others.rows) + len(workers.totals.rows)
         size += workers.size // 2  # these cost half, because the workers have read their own trees
 
-        calls = threads.open_calls()
+        calls = self._trees.open_calls()
         paths = statistics.take(read_open_paths(calls, now))
         branch = statistics.branch_name(PROCESSES)
         add_paths(paths, {(branch, *path[1:]): stats for path, stats in workers.paths.items()})
@@ -92,5 +94,5 @@ class Recorder:
 
 def leave_out_earlier_runs(now: float) -> None:
     """Make the next run count from `now`, without changing what the program sees."""
-    threads.start_run(now)
-    statistics.start_run(read_open_paths(threads.open_calls(), now, count_open=False))
+    threads.trees.start_run(now)
+    statistics.start_run(read_open_paths(threads.trees.open_calls(), now, count_open=False))

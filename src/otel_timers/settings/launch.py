@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import sys
 from itertools import pairwise
-from typing import NamedTuple
+
+from otel_timers.system.tuples import NamedTuple
 
 UNDER_RUN = "OTEL_TIMERS_UNDER_RUN"
 """Internal: set by `otel-timers run`, under which two defaults differ."""

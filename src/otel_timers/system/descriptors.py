@@ -11,9 +11,6 @@ _PIPES = 3  # two descriptors each: enough for the outputs, which finish at the 
 class Reserve:
     def __init__(self) -> None:
         self._inodes: dict[int, int] = {}  # by descriptor
-
-    def fill(self) -> None:
-        self.release()
         if os.name == "posix":  # Windows has no low limit, and its pipes have no inodes
             with suppress(OSError):
                 for _ in range(_PIPES):

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from otel_timers.system import background
-from otel_timers.system.streams import Unbuffered, is_stuck
 
 _WARNING = 30  # as in `logging`
 _HAS_STAR_ARGS = 0x04  # a flag of code objects
@@ -14,6 +13,10 @@ _reported: set[str] = set()
 
 def warn(message: str) -> None:
     """Goes to the program's log handlers or, as `logging` does without any, to standard error."""
+    try:
+        from otel_timers.system.streams import Unbuffered, is_stuck
+    except (ImportError, OSError):  # no run has imported it, and the program's files are used up
+        return
     line = "otel-timers: " + " ".join(message.splitlines())
     logging = sys.modules.get("logging")  # a program that has not imported it has no handlers
     logger = logging.getLogger("otel_timers") if logging and hasattr(logging, "shutdown") else None

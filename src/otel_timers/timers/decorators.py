@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from otel_timers.timers.stack import TimerStack
-from otel_timers.timers.wrappers import wrap
+from otel_timers.timers.wrappers import in_compiled_code, wrap
 
 FuncT = TypeVar("FuncT", bound=Callable[..., Any])
 
@@ -21,6 +21,9 @@ def timed(func: FuncT) -> FuncT:
     not while its consumer does, and counts as one call.
     """
     return decorate(func, _name_of(func), None)
+
+
+in_compiled_code(timed, lambda func: func)
 
 
 def decorate(func: FuncT, name: str, stack: TimerStack | None) -> FuncT:

@@ -10,10 +10,10 @@ from typing import Any
 
 from otel_timers.timers.call import ancestry, blank_call, notes_of
 from otel_timers.timers.call_stack import CallStack
-from otel_timers.tree.document import TIMER_FORMAT_VERSION, new_document, to_block
 from otel_timers.tree.gauges import GaugeNode, add_gauge
 from otel_timers.tree.handmerge import Account, Source
 from otel_timers.tree.nodes import TimerNode, source_of, to_rows
+from otel_timers.version import TIMER_FORMAT_VERSION
 
 
 class TimerStack:
@@ -75,6 +75,8 @@ class TimerStack:
 
     def get_timing_tree(self, node: TimerNode | None = None) -> dict[str, Any]:
         """The finished calls below `node`, or the whole document, as dictionaries."""
+        from otel_timers.tree.document import new_document, to_block
+
         if node is not None:
             return to_block(to_rows(node))
         root = self.get_root()

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from otel_timers.core import Counts
 from otel_timers.timers.per_thread import PerThread
 from otel_timers.timers.watch import FIRST_CALLS
-from otel_timers.tree.document import Path
 from otel_timers.tree.rows import MAX_DEPTH, MAX_PATHS, OVERFLOW, name_text
-from otel_timers.tree.stats import Stats, add_branch, add_paths
 from otel_timers.tree.totals import THREADS
+
+if TYPE_CHECKING:
+    from otel_timers.tree.document import Path
+    from otel_timers.tree.stats import Stats
 
 
 class PathStats(Counts):
@@ -75,6 +78,8 @@ class ThreadStats:
 
     def take(self, so_far: SoFar) -> dict[Path, Stats]:
         """What has been added since the last time. Safe from any one other thread."""
+        from otel_timers.tree.stats import Stats
+
         found: dict[Path, Stats] = {}
         for stats in self.paths.copy():
             total, count = so_far.get(stats) or (stats.total, stats.count)
@@ -121,6 +126,8 @@ class Statistics:
 
     def take(self, so_far: SoFar) -> dict[Path, Stats]:
         """What all threads have added since the last time."""
+        from otel_timers.tree.stats import add_paths
+
         main = self._threads.main()
         found = main.take(so_far) if main else {}
         with self._threads.others() as others:
@@ -147,6 +154,8 @@ class Statistics:
         self._take_other(thread, {})
 
     def _take_other(self, thread: ThreadStats, so_far: SoFar) -> None:
+        from otel_timers.tree.stats import add_branch
+
         if paths := thread.take(so_far):
             add_branch(self._untaken, THREADS, paths, is_new=thread.is_new)
             thread.is_new = False

@@ -1,29 +1,20 @@
-"""Each thread's own stack, and what those stacks add to the current run."""
+"""Each thread's own stack."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from time import perf_counter
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
-from otel_timers.core import Call, hooks
+from otel_timers.core import hooks
 from otel_timers.timers.per_thread import PerThread
-from otel_timers.timers.reading import read_tree
-from otel_timers.timers.stack import TimerStack, calls_of, source_of_stack, stack_with_account
+from otel_timers.timers.stack import TimerStack, calls_of, stack_with_account
 from otel_timers.timers.statistics import statistics
 from otel_timers.timers.watch import watch
-from otel_timers.tree.gauges import read_gauges_of_run, start_run
-from otel_timers.tree.handmerge import Contribution, EndedSum, Receipt, ledger, remainder
-from otel_timers.tree.rows import Rows, subtract
-from otel_timers.tree.totals import NO_TOTALS, Totals, TotalsSum
+from otel_timers.tree.handmerge import ledger
 
-
-class _Baseline(NamedTuple):
-    """The main thread's tree as the run began. The live tree is the program's, so is not reset."""
-
-    epoch: int
-    rows: Rows
+if TYPE_CHECKING:
+    from otel_timers.timers.thread_trees import ThreadTrees
 
 
 class Threads:
@@ -43,57 +34,18 @@ class Threads:
         self.redirect = find_stack
         watch.set_redirected(find_stack is not None)
 
+    @property
+    def trees(self) -> ThreadTrees:
+        if not self._trees:
+            from otel_timers.timers.thread_trees import ThreadTrees
+
+            self._trees.append(ThreadTrees(self.stacks))
+        return self._trees[0]  # the same one, even if two threads got here at once
+
     def _begin(self) -> None:
-        self.stacks = PerThread(self._retire)
-        self._ended = EndedSum()
-        self._baseline: _Baseline | None = None
+        self.stacks: PerThread[TimerStack] = PerThread(lambda stack: self.trees.retire(stack))
+        self._trees: list[ThreadTrees] = []
         hooks.local = None
-
-    def start_run(self, now: float) -> None:
-        """Leave all that has been timed so far out of the readings."""
-        with self.stacks.all() as stacks:
-            self._ended = EndedSum()
-            for stack in stacks:
-                source, rows = source_of_stack(stack), read_tree(stack, now, count_open=False)
-                start_run(stack.gauges)
-                if stack is self.stacks.main():
-                    self._baseline = _Baseline(source.epoch, rows)
-                elif source.account:  # as if the earlier run had merged the tree by hand
-                    source.account.merged = {None: Receipt.of_tree(source.epoch, rows)}
-
-    def read_main(self, stack: TimerStack, now: float) -> Contribution:
-        contribution, baseline = _read(stack, now), self._baseline
-        if baseline is None or baseline.epoch != contribution.epoch:
-            return contribution
-        (_, name, total, count, is_parallel), *rest = subtract(
-            contribution.totals.rows, baseline.rows
-        )
-        rows = [(-1, name, max(0.0, total - baseline.rows[0][2]), count, is_parallel), *rest]
-        return contribution._replace(totals=contribution.totals._replace(rows=rows))
-
-    def read_others(self, now: float) -> tuple[Totals, int]:
-        """What the other threads have timed and nobody has merged, and how many rows that took."""
-        total, size = TotalsSum(), 0
-        with self.stacks.others() as others:
-            total.add(self._ended.totals())
-            for stack in others:
-                total.add(remainder(contribution := _read(stack, now)))
-                size += len(contribution.totals.rows)
-        return total.totals(), size
-
-    def open_calls(self) -> list[Call]:
-        with self.stacks.all() as stacks:
-            return [call for stack in stacks for call in calls_of(stack).open_calls()]
-
-    def _retire(self, stack: TimerStack) -> None:
-        self._ended.add(_read(stack, perf_counter()), NO_TOTALS, NO_TOTALS)
-
-
-def _read(stack: TimerStack, now: float) -> Contribution:
-    source = source_of_stack(stack)
-    totals = Totals(read_tree(stack, now), read_gauges_of_run(stack.gauges, source))
-    account = source.account or ledger.open_account()
-    return Contribution(account, source.epoch, totals, account.sent.copy())
 
 
 threads = Threads()
@@ -101,7 +53,9 @@ threads = Threads()
 
 def thread_stack() -> TimerStack:
     """The stack for timers that are given none."""
-    return own_stack() if threads.redirect is None else threads.redirect()
+    if threads.redirect is not None:
+        return threads.redirect()
+    return getattr(hooks.local, "value", None) or own_stack()
 
 
 def own_stack() -> TimerStack:

@@ -15,7 +15,6 @@ from contextlib import nullcontext
 from typing import Any
 
 from otel_timers.core import Call, as_factory, new_call
-from otel_timers.timers.generators import Slices, first_step
 from otel_timers.timers.stack import TimerStack
 
 Function = Callable[..., Any]
@@ -33,12 +32,18 @@ def hierarchical_timer(name: str, timer_stack: TimerStack | None = None) -> Call
     return new_call(name, timer_stack)
 
 
-def _no_timer(name: str, timer_stack: TimerStack | None = None) -> nullcontext[None]:
-    return nullcontext()
+@as_factory
+def _timer_unless_compiled(name: str, timer_stack: TimerStack | None = None) -> Call | None:
+    return new_call(name, timer_stack)
 
 
-# `torch.compile` traces this function instead. Asking torch on each call would cost a third more.
-vars(hierarchical_timer)["_torchdynamo_inline"] = _no_timer
+def in_compiled_code(function: Function, substitute: Function) -> None:
+    """Have `torch.compile` trace `substitute` instead. Asking torch would cost every call."""
+    vars(function)["_torchdynamo_inline"] = substitute
+
+
+in_compiled_code(hierarchical_timer, lambda name, timer_stack=None: nullcontext())
+in_compiled_code(_timer_unless_compiled, lambda name, timer_stack: None)
 
 
 def wrap(func: Function, name: str, stack: TimerStack | None) -> Function:
@@ -73,7 +78,9 @@ def _flags(func: Any) -> int:
 
 def _function(func: Function, name: str, stack: TimerStack | None) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        timer = hierarchical_timer(name, stack)
+        timer = _timer_unless_compiled(name, stack)
+        if timer is None:
+            return func(*args, **kwargs)
         timer.__enter__()  # `with`, spelled out: a fifth faster
         try:
             result = func(*args, **kwargs)
@@ -100,7 +107,11 @@ def _coroutine(func: Function, name: str, stack: TimerStack | None) -> Function:
 
 
 def _generator(func: Function, name: str, stack: TimerStack | None) -> Function:
+    from otel_timers.timers.generators import Slices
+
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        if _timer_unless_compiled(name, stack) is None:
+            return (yield from func(*args, **kwargs))
         inner, running = func(*args, **kwargs), Slices(name, stack)
         del args, kwargs
         resume = inner.send
@@ -121,6 +132,8 @@ def _generator(func: Function, name: str, stack: TimerStack | None) -> Function:
 
 
 def _async_generator(func: Function, name: str, stack: TimerStack | None) -> Function:
+    from otel_timers.timers.generators import Slices, first_step
+
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         inner, running = func(*args, **kwargs), Slices(name, stack)
         del args, kwargs

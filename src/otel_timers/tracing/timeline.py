@@ -181,7 +181,7 @@ class Timeline:
 
 
 def _calls_so_far() -> int:
-    return statistics.calls() + len(threads.open_calls())
+    return statistics.calls() + len(threads.trees.open_calls())
 
 
 def _is_failure(error: BaseException) -> bool:

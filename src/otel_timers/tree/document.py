@@ -6,7 +6,6 @@ from typing import Any
 from otel_timers.tree.rows import Rows
 from otel_timers.tree.totals import Totals
 
-TIMER_FORMAT_VERSION = "0.1.0"
 GAUGE_KEYS = ("value", "min", "max", "count")
 PARTIAL = "partial_totals"
 """The metadata key under which a document made from some of a run's spans says so."""

@@ -16,11 +16,13 @@ import marshal
 import os
 from collections import deque
 from collections.abc import Mapping
-from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+from otel_timers.system.tuples import NamedTuple
 from otel_timers.tree.rows import NO_ROWS, Rows, calls_in, plain, subtract
 from otel_timers.tree.totals import THREADS, Totals, TotalsSum
+
+_FEW_ROWS = 16
 
 Key = str | None
 """A gauge's name, or None for the tree."""
@@ -33,16 +35,18 @@ class Receipt(NamedTuple):
     """A tree or gauge as it was when it was merged."""
 
     version: Version
-    packed_rows: bytes = b""  # packed, because thousands of workers may each have a receipt
+    content: Rows | bytes = NO_ROWS
 
     @staticmethod
     def of_tree(epoch: int, rows: Rows) -> Receipt:
-        rows = plain(rows)
-        return Receipt((epoch, rows[0][2]), marshal.dumps(list(rows)))
+        """Packed, as thousands of workers may each leave one, unless it is too small to matter."""
+        content = marshal.dumps(list(plain(rows))) if len(rows) > _FEW_ROWS else rows
+        return Receipt((epoch, float(rows[0][2])), content)
 
     @property
     def rows(self) -> Rows:
-        return marshal.loads(self.packed_rows) if self.packed_rows else NO_ROWS
+        content = self.content
+        return marshal.loads(content) if isinstance(content, bytes) else plain(content)
 
 
 Receipts = Mapping[Key, Receipt]
@@ -114,12 +118,13 @@ class Source:
 
     def merged_into(self, target: Source, content: Rows | float) -> None:
         """`content` is the tree's rows, or the gauge's count."""
-        for (account, key), receipt in list((self.carried or {}).items()):
-            target._receive(account, key, receipt)
+        if self.carried:
+            for (account, key), receipt in list(self.carried.items()):
+                target._receive(account, key, receipt)
         is_own = self.account is target.account and self.epoch == target.epoch and target.is_live
         if self.account is not None and not is_own:
             content = content if self.original is None else self.original
-            if isinstance(content, int | float):
+            if isinstance(content, (int, float)):
                 receipt = Receipt((self.epoch, content))
             else:
                 receipt = Receipt.of_tree(self.epoch, content)

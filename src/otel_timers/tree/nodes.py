@@ -47,11 +47,12 @@ class TimerNode:
     ) -> None:
         """Add `other` and all below it to this node, or to its child `root_name`."""
         rows = to_rows(other)  # a copy, because the thread that fills `other` may still be running
-        targets = [self.get_child(root_name) if root_name else self]
+        target = self.get_child(root_name) if root_name else self
+        targets = [target]
         for parent, name, total, count, _ in rows:
             if parent >= 0:
-                targets.append(targets[parent].get_child(name))
-            target = targets[-1]
+                target = targets[parent].get_child(name)
+                targets.append(target)
             target.total += total
             target.count += count
             target.is_parallel |= is_parallel

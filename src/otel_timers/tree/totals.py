@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from otel_timers.system.diagnostics import warn_once
+from otel_timers.system.tuples import NamedTuple
 from otel_timers.tree.rows import NO_ROWS, OVERFLOW, Rows, RowSum, with_branch
 
 MAX_GAUGES = 20_000
