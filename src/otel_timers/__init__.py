@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-from otel_timers.runtime.api import configure, patch_mlagents, shutdown, write_timing_tree
 from otel_timers.runtime.process import process as _process
 from otel_timers.settings.launch import program_name as _program_name
 from otel_timers.timers.api import (
@@ -25,6 +24,8 @@ from otel_timers.version import TIMER_FORMAT_VERSION
 from otel_timers.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from otel_timers.runtime.api import configure, shutdown, write_timing_tree
+    from otel_timers.runtime.mlagents import patch_mlagents
     from otel_timers.runtime.run import Summary as _Summary
     from otel_timers.tracing.processor import TimerTreeProcessor
 
@@ -51,15 +52,25 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """The SDK is imported only by programs that use it."""
-    if name != "TimerTreeProcessor":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from otel_timers.settings.otel import hidden, read_otel_settings
-    from otel_timers.settings.reading import Reader
+    """What counting does not need is imported only by programs that use it."""
+    module: Any
+    if name in ("configure", "shutdown", "write_timing_tree"):
+        from otel_timers.runtime import api as module
+    elif name == "patch_mlagents":
+        from otel_timers.runtime import mlagents as module
+    elif name == "TimerTreeProcessor":
+        from otel_timers.settings.otel import hidden, read_otel_settings
+        from otel_timers.settings.reading import Reader
 
-    with hidden(read_otel_settings(Reader()).ignored):
-        from otel_timers.tracing.processor import TimerTreeProcessor
-    return TimerTreeProcessor
+        with hidden(read_otel_settings(Reader()).ignored):
+            from otel_timers.tracing import processor as module
+    else:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return globals().setdefault(name, getattr(module, name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def _report(summary: "_Summary") -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from otel_timers.history.claim import claim
 from otel_timers.history.folder import AttemptFiles, attempts_in, folder_for
 from otel_timers.history.lines import Header
-from otel_timers.settings.launch import with_suffix
+from otel_timers.settings.ranks import with_suffix
 from otel_timers.system.diagnostics import warn_once
 from otel_timers.system.files import is_stream
 from otel_timers.workers.parent import Parent

@@ -9,9 +9,16 @@ from typing import TYPE_CHECKING
 
 from otel_timers.runtime.context import working_folder
 from otel_timers.runtime.process import process
+from otel_timers.settings.reading import Reader
+from otel_timers.settings.timers import parse_overrides
 from otel_timers.system.diagnostics import describe, is_interruption, warn
+from otel_timers.system.files import write_text
+from otel_timers.system.streams import PATIENCE
+from otel_timers.timers.reading import read_tree
 from otel_timers.timers.threads import thread_stack
+from otel_timers.tree.document import to_document
 from otel_timers.tree.gauges import read_gauges
+from otel_timers.tree.serializing import stamped_metadata, to_json
 from otel_timers.tree.totals import Totals
 
 if TYPE_CHECKING:
@@ -39,9 +46,6 @@ def configure(
     """
     arguments = dict(locals())
     del arguments["tracer_provider"]
-    from otel_timers.settings.reading import Reader
-    from otel_timers.settings.timers import parse_overrides
-
     reader = Reader()
     overrides = parse_overrides(reader, arguments, working_folder())
     sdk_provider = getattr(sys.modules.get("opentelemetry.sdk.trace"), "TracerProvider", ())
@@ -62,16 +66,6 @@ def shutdown() -> None:
     process.shutdown()
 
 
-def patch_mlagents() -> None:
-    """Make `mlagents_envs.timers` this package, here and in the Python processes started here.
-
-    Call it before the first timer. It may come before or after importing ML-Agents.
-    """
-    from otel_timers.runtime.mlagents import swap_timers
-
-    swap_timers()
-
-
 def write_timing_tree(summaries_dir: str | os.PathLike[str], run_id: str) -> None:
     """Write the calling thread's timers to `{summaries_dir}/{run_id}_timers.json`.
 
@@ -79,12 +73,6 @@ def write_timing_tree(summaries_dir: str | os.PathLike[str], run_id: str) -> Non
     """
     path = f"{summaries_dir}/{run_id}_timers.json"
     try:
-        from otel_timers.system.files import write_text
-        from otel_timers.system.streams import PATIENCE
-        from otel_timers.timers.reading import read_tree
-        from otel_timers.tree.document import to_document
-        from otel_timers.tree.serializing import stamped_metadata, to_json
-
         path = os.path.join(summaries_dir, f"{run_id}_timers.json")
         stack = thread_stack()
         totals = Totals(read_tree(stack, perf_counter()), read_gauges(stack.gauges))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from otel_timers.outputs.run_files import FilePaths
 from otel_timers.runtime.context import RunContext, global_provider
-from otel_timers.settings import launch
+from otel_timers.settings import launch, ranks
 from otel_timers.settings.otel import Endpoint, OtelSettings, read_otel_settings
 from otel_timers.settings.reading import Reader
 from otel_timers.settings.timers import Settings, read_settings
@@ -29,7 +29,7 @@ class RunConfig:
     settings: Settings
     otel: OtelSettings
     identity: RunIdentity
-    rank: launch.Rank | None
+    rank: ranks.Rank | None
     files: FilePaths | None
     shares_path_with: Parent | None  # the parent, if the settings give it the same path
     reports_to: Parent | None  # the parent, if this is a worker
@@ -103,9 +103,9 @@ def read_config(context: RunContext) -> RunConfig:
     )
 
 
-def _rank(context: RunContext) -> tuple[launch.Rank | None, bool]:
+def _rank(context: RunContext) -> tuple[ranks.Rank | None, bool]:
     """This process's rank, and whether its parent has launched it as one of several."""
-    parent, rank = context.parent, launch.rank()
+    parent, rank = context.parent, ranks.rank()
     # A worker inherits the variables, which Lightning sets in the parent after that has started.
     if parent and context.is_worker and launch.rank_variables() == context.rank_variables:
         return parent.rank, False
@@ -120,14 +120,14 @@ def _default_run_id(context: RunContext) -> str:
 
 
 def _files(
-    settings: Settings, run_id: str, folder: str, rank: launch.Rank | None
+    settings: Settings, run_id: str, folder: str, rank: ranks.Rank | None
 ) -> FilePaths | None:
     history = settings.history if settings.has_history else None
     if settings.json:
-        path = str(Path(launch.file_of_rank(settings.json, run_id, folder, rank)))
-        root = history and launch.fill_in(history, run_id, folder, rank)
+        path = str(Path(ranks.file_of_rank(settings.json, run_id, folder, rank)))
+        root = history and ranks.fill_in(history, run_id, folder, rank)
         return FilePaths(path, True, settings.has_history, root)
     if history:
         template = os.path.join(history, "{run_id}.json")
-        return FilePaths(launch.file_of_rank(template, run_id, folder, rank), False, True, None)
+        return FilePaths(ranks.file_of_rank(template, run_id, folder, rank), False, True, None)
     return None

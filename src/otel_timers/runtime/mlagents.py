@@ -16,7 +16,11 @@ _LEGACY = f"{_PACKAGE}.timers"
 _BOOTSTRAP = os.path.join(os.path.dirname(__file__), "bootstrap")
 
 
-def swap_timers() -> None:
+def patch_mlagents() -> None:
+    """Make `mlagents_envs.timers` this package, here and in the Python processes started here.
+
+    Call it before the first timer. It may come before or after importing ML-Agents.
+    """
     ours = sys.modules["otel_timers"]
     add_private_names(ours)
     legacy = sys.modules.get(_LEGACY)

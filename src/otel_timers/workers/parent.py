@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
-from otel_timers.settings import launch
+from otel_timers.settings import launch, ranks
 from otel_timers.system.processes import ProcessId
 from otel_timers.workers.spool import remove_folders
 
@@ -33,7 +33,7 @@ class Parent:
     traceparent: str | None
     epoch_ns: int
     overrides: dict[str, Any]
-    rank: launch.Rank | None
+    rank: ranks.Rank | None
     rank_variables: list[str]
     run_variables: list[str]
 
@@ -42,7 +42,7 @@ class Parent:
         try:
             fields = json.loads(os.environ[launch.PARENT])
             fields["process"] = ProcessId(*fields["process"])
-            fields["rank"] = fields["rank"] and launch.Rank(*fields["rank"])
+            fields["rank"] = fields["rank"] and ranks.Rank(*fields["rank"])
             return Parent(**fields)
         except (KeyError, TypeError, ValueError):
             return None
