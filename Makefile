@@ -11,7 +11,7 @@ demo: $(VENV)/installed
 	$(BIN)/otel-timers show demo_timers.json
 
 test: $(VENV)/dev-installed
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto $(TESTS)
 
 test-all: $(VENV)/dev-installed tools
 	$(BIN)/pytest -n auto -m ""
@@ -21,12 +21,12 @@ lint: $(VENV)/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Needs Go, micromamba and npm. The tests also need Chromium on PATH.
+# Needs Go, micromamba and npm. The tests also need Chromium and GCC on PATH.
 tools:
 	bash tests/tools/install.sh "$(TOOLS)"
 
 benchmarks: $(VENV)/dev-installed
-	for name in calls memory exit reading history workers ticks; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in calls imports memory exit reading history workers ticks; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 $(VENV)/installed: pyproject.toml src/otel_timers/core/native.c
 	$(PYTHON) -m venv $(VENV)

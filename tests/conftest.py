@@ -60,6 +60,7 @@ class Clock:
 def clock(monkeypatch):
     """Time stands still until advanced, and the thread's timers start empty."""
     import otel_timers
+    import otel_timers.timers.generators  # now, so that it gets the fake clock
     from otel_timers.core import set_clock
 
     clock = Clock()

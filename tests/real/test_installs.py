@@ -36,14 +36,27 @@ def test_an_installed_copy_runs_the_example(programs, collector, tmp_path, origi
     if origin == "wheel":
         check(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", tmp_path, PROJECT)
         (requirement,) = tmp_path.glob("*.whl")
+        assert "none-any" not in requirement.name
     command = install(sys.executable, tmp_path / "venv", requirement) / "otel-timers"
     example = shutil.copy(PROJECT / "examples" / "train.py", tmp_path)
-    variables = {"OTEL_TIMERS_JSON": programs.json, **collector.variables}
-    assert programs.finish(programs.launch([command, "run", example], **variables)).status == 0
+    variables = {"OTEL_TIMERS_JSON": programs.json, "OTEL_TIMERS_CORE": "c", **collector.variables}
+    result = programs.finish(programs.launch([command, "run", example], **variables))
+    assert (result.status, "OTEL_TIMERS_CORE" in result.stderr) == (0, False)
     if sys.version_info >= (3, 11):
         assert_profile_equals(collector.spans, programs.tree())
     page = programs.launch([command, "convert", "demo_timers.json", "--to", "html"])
     assert "minibatch" in programs.finish(page).quiet().stdout
+
+
+def test_with_no_compiler_the_install_succeeds_on_the_python_core(programs, tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    python = install(sys.executable, tmp_path / "venv", PROJECT) / "python"
+    command = [python, programs.write("timed(int)(); print(*get_timer_root().children)")]
+    result = programs.finish(programs.launch(command, OTEL_TIMERS_CORE=None))
+    assert result.quiet().stdout == "int\n"
+    result = programs.finish(programs.launch(command, OTEL_TIMERS_CORE="c"))
+    (warning,) = result.warnings
+    assert (result.stdout, "the Python core is in use" in warning) == ("int\n", True)
 
 
 def test_a_bare_install_beside_mlagents_breaks_nothing(programs, collector, tmp_path):
@@ -141,6 +154,13 @@ def test_mlagents_is_trained_started_by_mistake_resumed_and_killed(programs, mla
     shares = [share["CorridorEnv.step"] for share in counts_by_worker(history, 3).values()]
     assert len(shares) == 2
     assert merged <= sum(shares) == counts_in_windows(history, 3)[step] <= merged + 2
+
+
+@pytest.mark.parametrize("core", ["c", "python"])
+@pytest.mark.parametrize("first", ["torch", "otel_timers"])
+def test_timers_cost_compiled_code_nothing(programs, mlagents, core, first):
+    command = [mlagents / "python", PROJECT / "tests/support/compiled_program.py", first]
+    assert programs.finish(programs.launch(command, OTEL_TIMERS_CORE=core)).quiet().stdout == "ok\n"
 
 
 DATA_LOADER = """

@@ -27,6 +27,8 @@ START_METHODS = ["fork", "spawn", "forkserver"] if os.name == "posix" else ["spa
 
 
 def is_telemetry_variable(name):
+    if name == "OTEL_TIMERS_CORE":  # chooses the core that the whole suite runs on
+        return False
     is_launchers = name.startswith(("SLURM_", "OMPI_", "PMI_")) or name.endswith(
         ("RANK", "WORLD_SIZE")
     )

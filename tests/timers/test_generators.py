@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import inspect
 import types
 
@@ -110,3 +111,65 @@ def test_a_generator_based_coroutine_can_still_be_awaited(clock):
         return await old_style()
 
     assert asyncio.run(main()) == 5
+
+
+def test_a_generator_counts_where_it_began_and_no_count_is_ever_negative(clock):
+    @hierarchical_timer("steps")
+    def steps():
+        yield
+        yield counts(get_timer_tree())
+
+    running = steps()
+    with hierarchical_timer("a"):
+        next(running)
+    with hierarchical_timer("b"):
+        assert next(running) == {"a": 1, "b": 0, "a/steps": 1, "b/steps": 0}
+
+
+def test_a_timer_around_the_yield_of_a_context_manager_times_the_body(clock):
+    @contextlib.contextmanager
+    @hierarchical_timer("phase")
+    def phase():
+        with hierarchical_timer("rollout"):
+            yield
+
+    @contextlib.asynccontextmanager
+    @hierarchical_timer("phase")
+    async def async_phase():
+        with hierarchical_timer("rollout"):
+            yield
+
+    @contextlib.contextmanager
+    @hierarchical_timer("lock")
+    def lock():
+        yield clock.advance(1)
+
+    async def main():
+        async with async_phase():
+            with hierarchical_timer("step"):
+                clock.advance(10)
+
+    with lock(), phase(), hierarchical_timer("step"):
+        clock.advance(10)
+    asyncio.run(main())
+    phases = ["phase", "phase/rollout", "phase/rollout/step"]
+    assert totals(get_timer_tree()) == {"lock": 1} | dict.fromkeys(phases, 20)
+    assert counts(get_timer_tree()) == {"lock": 1} | dict.fromkeys(phases, 2)
+
+
+def test_a_generator_can_be_resumed_by_a_task_that_it_made(clock):
+    async def drain():
+        return list(running)
+
+    @hierarchical_timer("produce")
+    def produce():
+        with hierarchical_timer("inside"):
+            yield asyncio.create_task(drain())
+            yield clock.advance(1)
+
+    async def main():
+        await next(running)
+
+    running = produce()
+    asyncio.run(main())
+    assert totals(get_timer_tree()) == {"produce": 1, "produce/inside": 1}

@@ -81,6 +81,43 @@ def test_trio_tasks_do_not_nest_into_each_other(programs):
                 for _ in range(3):
                     nursery.start_soon(work)
 
+        for _ in range(50):  # so that the path's later calls take the short path
+            with hierarchical_timer("work"):
+                pass
         trio.run(main)
     """).quiet()
-    assert (counts(programs.tree()), parallel(programs.tree())) == ({"work": 30}, {"work"})
+    assert (counts(programs.tree()), parallel(programs.tree())) == ({"work": 80}, {"work"})
+
+
+def test_one_stored_timer_serves_many_tasks(clock):
+    timer = hierarchical_timer("shared")
+
+    async def work(seconds):
+        with timer:
+            for _ in range(seconds):
+                await asyncio.sleep(0)
+            with hierarchical_timer("inner"):
+                pass
+
+    async def main():
+        await asyncio.gather(work(3), work(1), work(2))
+        await fetch()
+
+    asyncio.run(main())
+    assert counts(get_timer_tree()) == {"shared": 3, "shared/inner": 3, "fetch": 1, "fetch/wait": 1}
+
+
+def test_greenlets_have_their_own_stacks_if_gevent_patches_after_our_import(programs):
+    programs.run("""
+        from gevent import joinall, monkey, spawn
+        monkey.patch_all()
+
+        def actor():
+            for _ in range(10):
+                with hierarchical_timer("wait"):
+                    time.sleep(0.001)
+
+        actor()
+        joinall([spawn(actor) for _ in range(3)])
+    """).quiet()
+    assert counts(programs.tree()) == {"wait": 10, "threads": 3, "threads/wait": 30}

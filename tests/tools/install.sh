@@ -11,6 +11,11 @@ fi
 
 bash "$here/install-mlagents.sh" "$tools/mlagents"
 
+if [[ ! -x $tools/free-threaded/bin/python ]]; then
+    micromamba create --yes --quiet --prefix "$tools/free-threaded" \
+        --override-channels --channel conda-forge python-freethreading=3.14 pip
+fi
+
 if [[ ! -d $tools/speedscope ]]; then
     download=$(mktemp -d)
     (cd "$download" && npm pack --silent speedscope@1.25.0 && tar -xzf speedscope-*.tgz)
