@@ -47,3 +47,9 @@ def test_a_pickled_stack_whose_gauges_name_their_thread():
     stack = pickle.loads((DATA / "stored" / "stack-with-sources.pickle").read_bytes())
     tree = stack.get_timing_tree()
     assert (counts(tree), tree["gauges"]["reward"]["value"]) == ({"a": 1}, 0.5)
+
+
+def test_a_history_of_format_1_with_histograms():
+    log = load_one(str(DATA / "stored" / "history-1-histograms.jsonl"), 1).history.chosen[0].log
+    stats = add_up(log.windows).paths["step",]
+    assert stats[1:] == (4, 0.050157669999862264, 0.098535, {-72: 3, -35: 1})

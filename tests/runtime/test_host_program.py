@@ -28,7 +28,8 @@ def test_a_test_can_patch_the_threads_stack(programs):
             assert timers.get_timer_root() is given.root
         work()
         for stack in (own, given):
-            print(stack.root.children["top"].children["set_gauge"].count, stack.gauges["load"].count)
+            top = stack.root.children["top"]
+            print(top.children["set_gauge"].count, stack.gauges["load"].count)
     """
     assert under_run(programs, source).quiet().stdout == "20 20\n10 10\n"
 

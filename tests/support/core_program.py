@@ -139,8 +139,9 @@ def taken():
 def results():
     general = []
     for hook in ("open", "close"):
+        original = getattr(core.hooks, hook)
 
-        def counted(call, *arguments, hook=hook, original=getattr(core.hooks, hook)):
+        def counted(call, *arguments, hook=hook, original=original):
             general.append([hook, str(call.name)])
             return original(call, *arguments)
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support.histories import counts_in_windows
+from support.spans import of_kind
 from support.trees import counts, parallel, totals
 
 PROVIDER = """
@@ -166,3 +167,16 @@ def test_a_sampled_timer_keeps_its_name_so_that_totals_do_not_depend_on_sampling
     """
     programs.run(PROVIDER + source).quiet()
     assert counts(programs.tree()) == {"step": 20}
+
+
+def test_a_generators_spans_count_as_one_call(programs, collector):
+    source = """
+        @timed
+        def items():
+            yield from range(3)
+        list(items())
+    """
+    programs.run(source, OTEL_TIMERS_SPANS="all", **collector.variables).quiet()
+    *slices, root = sorted(of_kind(collector.spans, "call"), key=lambda s: (s.name, s.start))
+    assert [span.attributes.get("timers.resumed") for span in slices] == [None, True, True, True]
+    assert (root.attributes["timers.calls"], root.attributes["timers.calls_without_span"]) == (1, 0)

@@ -71,7 +71,8 @@ def _fold(spans: dict[SpanIds, SpanRecord]) -> Document:
             total = sum(span.end_ns - span.start_ns for span in group) / 1e9
             inside = [child for span in group for child in below[span.trace_id, span.span_id]]
             pending.append((len(rows), depth + 1, sorted(inside, key=lambda span: span.start_ns)))
-            rows.append([row, name, total, len(group), name in overlapping])
+            count = sum(not span.attributes.get("timers.resumed") for span in group)
+            rows.append([row, name, total, count, name in overlapping])
         placed += len(siblings)
     if placed < len(spans):
         raise InputError(f"{len(spans) - placed} span(s) are their own ancestors")

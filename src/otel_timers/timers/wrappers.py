@@ -50,16 +50,15 @@ def wrap(func: Function, name: str, stack: TimerStack | None) -> Function:
     flags = _flags(func)
     is_global = type(func) is types.FunctionType and "<" not in func.__qualname__
     if is_reloadable := is_global and "IPython" in sys.modules:
-        # IPython's autoreload gives an old wrapper the new one's `__dict__`, but not its closure.
-        key = f"_timed_{func.__module__}.{func.__qualname__}"
+        # IPython's autoreload gives an old wrapper the new one's defaults, but not its closure.
 
         def latest(*args: Any, **kwargs: Any) -> Any:
-            return getattr(wrapper, key)(*args, **kwargs)
+            return wrapper.__defaults__[0](*args, **kwargs)
 
     make = _WRAPPERS.get(flags & (_GENERATOR | _COROUTINE | _ASYNC_GENERATOR), _function)
     wrapper: Any = functools.wraps(func)(make(latest if is_reloadable else func, name, stack))
     if is_reloadable:
-        setattr(wrapper, key, func)
+        wrapper.__defaults__ = (func,)
     # `torch.compile` limits the compilations of each code object, so wrappers must not share one.
     own_flags = wrapper.__code__.co_flags | (flags & _ITERABLE_COROUTINE)
     wrapper.__code__ = wrapper.__code__.replace(co_flags=own_flags)

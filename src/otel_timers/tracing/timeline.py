@@ -60,7 +60,7 @@ class Timeline:
         self._open: dict[Call, Span] = {}
         self._displaced: dict[Call, Span] = {}  # what was current before each call's span
         self._calls_before = _calls_so_far()
-        self.spans_started = 0
+        self.spans_started = self._spans_resumed = 0
         self.root = tracer.start_span(
             root.name,
             root.parent,
@@ -120,7 +120,8 @@ class Timeline:
                 span.end(self._ns(max(now, call.start)))
         calls = _calls_so_far() - self._calls_before
         self.root.set_attribute("timers.calls", calls)
-        self.root.set_attribute("timers.calls_without_span", max(0, calls - self.spans_started))
+        with_span = self.spans_started - self._spans_resumed
+        self.root.set_attribute("timers.calls_without_span", max(0, calls - with_span))
         if error is not None:
             _record_failure(self.root, error, self._ns(now))
         self.root.end(self._ns(now))
@@ -155,6 +156,7 @@ class Timeline:
             attributes["thread.name"] = thread.name
         if not (call.notes or NO_NOTES).count:
             attributes["timers.resumed"] = True
+            self._spans_resumed += 1
         span = self._tracer.start_span(
             valid_text(call.name),
             context.set_value(TIMER, call, set_span_in_context(parent)),
