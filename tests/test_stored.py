@@ -3,6 +3,7 @@
 import pickle
 
 from otel_timers.formats.sources import load_one, parse
+from otel_timers.history.reader import read_log
 from otel_timers.tree.stats import Stats
 from otel_timers.tree.windows import add_up
 from support.files import expected
@@ -50,6 +51,6 @@ def test_a_pickled_stack_whose_gauges_name_their_thread():
 
 
 def test_a_history_of_format_1_with_histograms():
-    log = load_one(str(DATA / "stored" / "history-1-histograms.jsonl"), 1).history.chosen[0].log
+    log = read_log(str(DATA / "stored" / "history-1-histograms.jsonl"), with_windows=True)
     stats = add_up(log.windows).paths["step",]
     assert stats[1:] == (4, 0.050157669999862264, 0.098535, {-72: 3, -35: 1})

@@ -68,6 +68,11 @@ def test_any_other_trace_is_folded_by_name(cli):
     assert (tree["total"], parallel(tree)) == (16, {"request/query"})
 
 
+def test_the_resumptions_of_a_generator_are_folded_into_one_call():
+    spans = [SpanRecord("items", 1, n, None, n, n + 1, {"timers.resumed": n > 1}) for n in (1, 2, 3)]
+    assert counts(fold(spans)) == {"items": 1}
+
+
 def test_spans_in_a_circle_are_refused(cli):
     assert "own ancestors" in cli("show", otlp((1, 2, "a", 0, 1), (2, 1, "b", 0, 1))).stderr
 
