@@ -17,15 +17,16 @@ class CompileCore(BuildHookInterface):
         extension = Extension("native", [str(CORE / "native.c")])
         command = Distribution({"ext_modules": [extension]}).get_command_obj("build_ext")
         command.build_lib = command.build_temp = self.folder.name
+        command.ensure_finalized()
+        built = Path(command.get_ext_fullpath("native"))
+        if version == "editable":
+            (CORE / built.name).unlink(missing_ok=True)  # an earlier build's
         try:
-            command.ensure_finalized()
             command.run()
         except Exception as error:
             self.app.display_warning(f"Installing without the C core: {error}")
             return
-        built = Path(command.get_ext_fullpath("native"))
         if version == "editable":
-            (CORE / built.name).unlink(missing_ok=True)  # a running program may have it mapped
             shutil.copy(built, CORE)
         else:
             build_data["force_include"][str(built)] = f"otel_timers/core/{built.name}"

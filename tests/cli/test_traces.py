@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otel_timers.formats.sources import parse
+from otel_timers.formats.traces import documents_of
+from otel_timers.tracing.records import SpanRecord
 from support.files import OWN, expected
 from support.spans import of_kind, root_of
 from support.trees import counts, parallel, totals
@@ -69,8 +71,10 @@ def test_any_other_trace_is_folded_by_name(cli):
 
 
 def test_the_resumptions_of_a_generator_are_folded_into_one_call():
-    spans = [SpanRecord("items", 1, n, None, n, n + 1, {"timers.resumed": n > 1}) for n in (1, 2, 3)]
-    assert counts(fold(spans)) == {"items": 1}
+    spans = [
+        SpanRecord("items", 1, n, None, n, n + 1, {"timers.resumed": n > 1}) for n in (1, 2, 3)
+    ]
+    assert counts(documents_of(spans)[0]) == {"items": 1}
 
 
 def test_spans_in_a_circle_are_refused(cli):

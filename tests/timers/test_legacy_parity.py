@@ -98,6 +98,13 @@ def test_a_class_with_timed_methods_can_be_cloudpickled_by_value(clock):
     assert list(counts(otel_timers.get_timer_tree()).values()) == [1, 1]
 
 
+def test_a_stored_timer_can_be_pickled_even_while_it_is_open(clock):
+    timer = otel_timers.hierarchical_timer("step")
+    with timer, pickle.loads(pickle.dumps(timer)):
+        pass
+    assert counts(otel_timers.get_timer_tree()) == {"step": 1, "step/step": 1}
+
+
 def test_the_file_is_laid_out_as_legacy_lays_it_out(tmp_path, clock):
     otel_timers.set_gauge("inf", float("inf"))
     otel_timers.add_metadata("nested", {"é": [1, {"x": None}], "empty": {}})

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copyreg
+
 from otel_timers.core import Call, hooks, new_call
 from otel_timers.timers.call import NO_NOTES, ancestry, notes_of
 from otel_timers.timers.call_stack import CallStack, in_task
@@ -9,6 +11,7 @@ from otel_timers.timers.decorators import FuncT, decorate
 from otel_timers.timers.stack import TimerStack, calls_of
 from otel_timers.timers.threads import thread_stack
 from otel_timers.timers.watch import SLOW_FACTOR, SLOW_SECONDS
+from otel_timers.timers.wrappers import hierarchical_timer
 from otel_timers.tree.nodes import TimerNode
 
 
@@ -16,6 +19,7 @@ def connect_core() -> None:
     hooks.node_type, hooks.in_task = TimerNode, in_task
     hooks.slow_seconds, hooks.slow_factor = SLOW_SECONDS, SLOW_FACTOR
     hooks.open, hooks.close, hooks.decorate = _open, _close, _decorate
+    copyreg.pickle(Call, lambda timer: (hierarchical_timer, (timer.name, _stack_given_to(timer))))
 
 
 def _open(timer: Call) -> TimerNode:
