@@ -90,3 +90,27 @@ def test_variables_set_after_the_import_still_start_a_run(programs):
     """
     programs.run(source, OTEL_TIMERS_JSON=None).quiet()
     assert counts(programs.tree()) == {"int": 1}
+
+
+@posix_only
+def test_a_signal_is_not_lost_to_one_of_our_threads_as_it_starts(programs):
+    source = """
+        from otel_timers.system import background
+
+        for number in range(80):
+            ready, tell = os.pipe()
+            if not (pid := os.fork()):
+                timed(int)()
+                for _ in range(8):
+                    background.start(lambda: background.sleep(100))
+                os.write(tell, b"!")
+                background.sleep(20)
+                os._exit(0)
+            os.read(ready, 1)
+            time.sleep(number % 5 * 30e-6)
+            started = time.monotonic()
+            os.kill(pid, signal.SIGTERM)
+            os.wait()
+            assert time.monotonic() - started < 19
+    """
+    programs.run(source).quiet()

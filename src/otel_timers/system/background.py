@@ -60,14 +60,21 @@ def start(target: Callable[[], None]) -> None:
     import signal
 
     def run() -> None:
-        if hasattr(signal, "pthread_sigmask"):
-            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
             target()
         finally:
             _ours.discard(get_ident())
 
-    _ours.add(_start_new_thread(run, ()))
+    if not hasattr(signal, "pthread_sigmask"):
+        _ours.add(_start_new_thread(run, ()))
+        return
+    # The thread inherits the mask. A signal that it took while starting would wake no one.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        _ours.add(_start_new_thread(run, ()))
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def is_current() -> bool:
