@@ -27,6 +27,12 @@ PATHS = [
 ]
 
 
+def with_histogram(stats, end):
+    """The calls take from 0.1 to 3 ms, which is 40 buckets."""
+    buckets = dict.fromkeys(range(-107, -67), stats.calls // 40)
+    return stats._replace(max_start=end - stats.max, histogram=buckets)
+
+
 def simulate(log):
     """Returns the most bytes that the file ever had, and the calls that were made."""
     header = encode_header(Header("run", None, 0.0, ProcessId.of(os.getpid()), "a", "a"))
@@ -42,6 +48,7 @@ def simulate(log):
             add_paths(paths, own, ("processes",))
             shares[f"pid {100_000 + worker}"] = Share.of(own)
             calls += count * len(own)
+        paths = {path: with_histogram(stats, end) for path, stats in paths.items()}
         window = Window(start, end, paths, {f"gauge {n}": dice.random() for n in range(20)}, shares)
         writer.append(window, State(end, 0.0, 2.0, False, [], Totals(window.rows(), {}), {}))
         most = max(most, log.stat().st_size)

@@ -54,6 +54,20 @@ def test_most_calls_stay_on_the_short_path(programs, collector, work):
     assert int(result.quiet().stdout) < 80
 
 
+@pytest.mark.parametrize("between", ["pass", "reset_timers()", "node.add_time(0)"])
+def test_durations_do_not_pile_up(programs, between):
+    source = f"""
+        for number in range(30_000):
+            with hierarchical_timer("step") as node:
+                pass
+            {between}
+            if number == 5000:
+                before = sys.getallocatedblocks()
+        print(sys.getallocatedblocks() - before)
+    """
+    assert int(programs.run(source, OTEL_TIMERS_JSON=None).quiet().stdout) < 5000
+
+
 def test_counting_alone_imports_little(programs):
     source = """
         import sys

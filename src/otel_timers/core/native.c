@@ -46,6 +46,7 @@ typedef struct {
     PyObject *name, *stack, *parent, *node, *stats, *notes;
     double start, end; /* `end` is NaN while the call is open */
     vectorcallfunc vectorcall;
+    int is_bound;
 } Call;
 
 static PyTypeObject HooksType, CountsType, StackType, CallType;
@@ -692,13 +693,13 @@ Call_exit(Call *self, PyObject *const *args, Py_ssize_t count)
     return result < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-/* With one argument a timer is a decorator. With three it is its own `__exit__`: see below. */
+/* A timer is a decorator. It is also its own bound `__enter__` and `__exit__`: see below. */
 static PyObject *
 Call_call(PyObject *self, PyObject *const *args, size_t flags, PyObject *keywords)
 {
     Py_ssize_t count = PyVectorcall_NARGS(flags);
-    if (count == 3 && keywords == NULL) {
-        return Call_exit((Call *)self, args, count);
+    if (((Call *)self)->is_bound && keywords == NULL && (count == 0 || count == 3)) {
+        return count ? Call_exit((Call *)self, args, count) : Call_enter((Call *)self, NULL);
     }
     if (count + (keywords == NULL ? 0 : PyTuple_GET_SIZE(keywords)) != 1) {
         return PyErr_Format(PyExc_TypeError, "a timer takes one argument: the function to time");
@@ -707,30 +708,39 @@ Call_call(PyObject *self, PyObject *const *args, size_t flags, PyObject *keyword
 }
 
 #if PY_VERSION_HEX < 0x030E0000
-/* Before 3.14, `with` makes a bound method of `__exit__`, at a tenth of the cost of a call. */
-static PyObject *exit_method;
+/* Before 3.14, `with` makes two bound methods, at a fifth of the cost of a call. */
+typedef struct {
+    PyObject_HEAD
+    PyObject *method;
+} Unbound;
 
 static PyObject *
-Exit_get(PyObject *self, PyObject *call, PyObject *type)
+Unbound_get(PyObject *self, PyObject *call, PyObject *type)
 {
-    return Py_NewRef(call != NULL && Py_IS_TYPE(call, &CallType) ? call : exit_method);
+    if (call == NULL || !Py_IS_TYPE(call, &CallType)) {
+        return Py_NewRef(((Unbound *)self)->method);
+    }
+    ((Call *)call)->is_bound = 1;
+    return Py_NewRef(call);
 }
 
-static PyTypeObject ExitType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "exit",
-                                .tp_basicsize = sizeof(PyObject), .tp_descr_get = Exit_get};
+static PyTypeObject UnboundType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "unbound",
+                                   .tp_basicsize = sizeof(Unbound), .tp_descr_get = Unbound_get};
 
 static int
-unbind_exit(void)
+never_bind(const char *name)
 {
-    exit_method = PyObject_GetAttrString((PyObject *)&CallType, "__exit__");
-    PyObject *exit = PyType_Ready(&ExitType) < 0 ? NULL : PyType_GenericAlloc(&ExitType, 0);
-    int status = exit == NULL ? -1 : PyDict_SetItemString(CallType.tp_dict, "__exit__", exit);
-    Py_XDECREF(exit);
-    PyType_Modified(&CallType);
-    return exit_method == NULL ? -1 : status;
+    Unbound *unbound = PyType_Ready(&UnboundType) < 0 ? NULL : PyObject_New(Unbound, &UnboundType);
+    int status = -1;
+    if (unbound != NULL && (unbound->method = PyObject_GetAttrString((void *)&CallType, name))) {
+        status = PyDict_SetItemString(CallType.tp_dict, name, (PyObject *)unbound);
+        PyType_Modified(&CallType);
+    }
+    Py_XDECREF(unbound);
+    return status;
 }
 #else
-#define unbind_exit() 0
+#define never_bind(name) 0
 #endif
 
 static PyObject *
@@ -769,6 +779,7 @@ new_call(PyObject *module, PyObject *const *args, Py_ssize_t count)
         call->start = 0.0;
         call->end = NAN;
         call->vectorcall = Call_call;
+        call->is_bound = 0;
         PyObject_GC_Track(call);
     }
     return (PyObject *)call;
@@ -977,7 +988,8 @@ execute(PyObject *module)
                    PyModule_AddObjectRef(module, "hooks", (PyObject *)hooks) == 0 &&
                    PyModule_AddType(module, &CountsType) == 0 &&
                    PyModule_AddType(module, &StackType) == 0 &&
-                   PyModule_AddType(module, &CallType) == 0 && unbind_exit() == 0;
+                   PyModule_AddType(module, &CallType) == 0 &&
+                   never_bind("__enter__") == 0 && never_bind("__exit__") == 0;
     PyObject *time = is_ready ? PyImport_ImportModule("time") : NULL;
     PyObject *clock = time == NULL ? NULL : PyObject_GetAttrString(time, "perf_counter");
     int status = clock == NULL ? -1 : status_of(set_clock(module, clock));

@@ -68,7 +68,6 @@ def set_clock(clock: Callable[[], float]) -> None:
     globals()["perf_counter"] = clock
 
 
-_BATCH = 256
 _TOPS = [
     math.ldexp(2 ** (edge % PER_DOUBLING / PER_DOUBLING), edge // PER_DOUBLING)
     for edge in range(LOWEST + 1, HIGHEST + 1)
@@ -126,7 +125,7 @@ class Counts:
         if seconds > self._longest:
             self._longest, self._longest_start, self._bar = seconds, start, bar
         self._recorded.append(seconds)
-        if len(self._recorded) >= _BATCH // 8:
+        if len(self._recorded) >= 32:
             self._recorded = self._recorded.added_up()
 
     def take(self) -> tuple[float, float, Histogram]:
@@ -199,8 +198,9 @@ _loop_may_run: Callable[[], object] = partial(modules.get, "asyncio.events")
 
 
 def _in_task() -> bool:
-    events = modules.get("asyncio.events")
-    globals()["_loop_may_run"] = getattr(events, "_get_running_loop", _loop_may_run)
+    if type(_loop_may_run) is partial:
+        events = modules.get("asyncio.events")
+        globals()["_loop_may_run"] = getattr(events, "_get_running_loop", _loop_may_run)
     return hooks.in_task()
 
 
@@ -243,14 +243,14 @@ class Call:
         elapsed = end - self.start
         stack, stats = self.stack, self.stats
         if stack.top is self and error is self.notes and elapsed <= stats._bar:  # both are None
-            node, short = self.node, stats._short
+            node = self.node
             node.total += elapsed  # as in `book`, with no branch
-            node.count += 1
+            node.count = count = node.count + 1
             self.end = end
             stack.top = self.parent
-            short.append(elapsed)
-            if len(short) >= _BATCH:
-                stats._short = short.added_up()
+            stats._short.append(elapsed)
+            if not count % 251:  # cheaper than a length; prime, so that no steady merging skips it
+                stats._short = stats._short.added_up()
         else:
             self._close(end, error)
 
@@ -273,11 +273,13 @@ class Call:
         """The rest of the short path: a call in a task, or the first since a reset."""
         if (stack := getattr(hooks.local, "calls", None)) is None or self.stack is not None:
             return hooks.open(self)
-        in_task = _in_task()
+        in_task = (_loop_may_run() or "trio" in modules) and _in_task()
         parent = stack.current() if in_task else stack.top
         stats = parent.stats.children.get(self.name)
         if stats is None or stats.to_show:
             return hooks.open(self)
+        if len(stats._short) >= 256:  # a node that is reset never counts that far
+            stats._short = stats._short.added_up()
         node: TimerNode = parent.node.get_child(self.name)
         self.start = perf_counter()
         if self.start > hooks.due:
