@@ -114,17 +114,14 @@ def generator(timers):
     return lambda: sum(items())
 
 
-def around(make, seconds):
-    """The timer's own cost around a wait of this length, with the clock's cost left in."""
-    costs, name = [], f"wait {seconds}"
-    for _ in range(2000):
-        before = perf_counter()
-        with make(name):
-            start = end = perf_counter()
-            while end - start < seconds:
-                end = perf_counter()
-        costs.append(perf_counter() - end + start - before)
-    return statistics.median(costs)
+def around(name, seconds):
+    """A timer's own cost around a wait of this length, with that of reading the clock left in."""
+    before = perf_counter()
+    with ours.hierarchical_timer(name):
+        start = end = perf_counter()
+        while end - start < seconds:
+            end = perf_counter()
+    return perf_counter() - end + start - before
 
 
 def worker_step(timers):
@@ -181,9 +178,10 @@ def main():
         ratio = statistics.median(own / base for own, base in rounds)
         scale = 1e9 / (CALLS // 10 if name == "worker step" else CALLS)
         own, base = (statistics.median(column) * scale for column in zip(*rounds, strict=True))
-        print(f"{name:32}{ratio:7.2f}{own:9.0f}{base:11.0f}")
-    under, over = (around(ours.hierarchical_timer, seconds) for seconds in (0.0009, 0.0011))
-    print(f"a call of 1.1 ms costs {over / under:.2f} times what one of 0.9 ms does")
+        print(f"{name:32}{ratio:7.3f}{own:9.0f}{base:11.0f}")
+    pairs = [(around("under", 0.00095), around("over", 0.00105)) for _ in range(2000)]
+    under, over = map(statistics.median, zip(*pairs, strict=True))
+    print(f"a call just over 1 ms costs {over / under:.2f} times what one just under does")
 
 
 def _time(run):

@@ -4,6 +4,7 @@ import threading
 import numpy as np
 
 from otel_timers import (
+    TimerStack,
     add_metadata,
     get_timer_root,
     get_timer_stack_for_thread,
@@ -84,6 +85,29 @@ def test_a_timer_left_open_does_not_swallow_those_after_it(tmp_path, clock):
     with hierarchical_timer("after"):
         clock.advance(1)
     assert counts(written(tmp_path)) == {"outer": 1, "after": 1, "outer/leaked": 1}
+
+
+def test_a_stored_timer_keeps_its_stack_and_serves_many_threads(clock):
+    given = TimerStack()
+    own, other = hierarchical_timer("own"), hierarchical_timer("other", given)
+    inside, leave = threading.Barrier(3), threading.Event()
+
+    def work():
+        with own:
+            inside.wait(), leave.wait()
+        seen.append(counts(get_timer_tree()))
+
+    seen, workers = [], [threading.Thread(target=work) for _ in range(2)]
+    for _ in range(10):
+        with own, other:
+            clock.advance(1)
+    with own:
+        [worker.start() for worker in workers]
+        inside.wait()
+    leave.set()
+    [worker.join() for worker in workers]
+    assert (counts(get_timer_tree()), seen) == ({"own": 11}, [{"own": 1}] * 2)
+    assert totals(get_timer_tree(given)) == {"other": 10}
 
 
 def test_a_stored_timer_can_be_entered_again_while_it_is_open(clock):

@@ -219,12 +219,14 @@ class Call:
     notes: Any  # the general path's. Only a call with none closes on the short path.
 
     def __enter__(self) -> TimerNode:
+        if self.stack is not None:
+            return hooks.open(self)
         try:
             stack = _local.calls
             parent, name = stack.top, self.name
             stats = parent.stats.children[name]
             node: TimerNode = parent.node.children[name]
-            if not (stats.to_show or self.stack or _loop_may_run() or "trio" in modules):
+            if not (stats.to_show or _loop_may_run() or "trio" in modules):
                 self.start = start = perf_counter()
                 if start <= _due:
                     self.stack = stack
@@ -271,7 +273,7 @@ class Call:
 
     def _open(self) -> TimerNode:
         """The rest of the short path: a call in a task, or the first since a reset."""
-        if (stack := getattr(hooks.local, "calls", None)) is None or self.stack is not None:
+        if (stack := getattr(_local, "calls", None)) is None:
             return hooks.open(self)
         in_task = (_loop_may_run() or "trio" in modules) and _in_task()
         parent = stack.current() if in_task else stack.top

@@ -17,7 +17,6 @@ class Notes:
     """Most calls have none."""
 
     span: Any = None  # the observer's, or other instrumentation's
-    timer_stack: Any = None  # if the timer was given one
     reentries: list[Call] | None = None  # the open calls of a timer that is entered again
     is_marker = False  # from `TimerStack.push`: the program adds its time
 

@@ -6,6 +6,7 @@ import math
 import sys
 from contextvars import ContextVar
 from time import perf_counter
+from typing import Any
 
 from otel_timers.core import Call, Stack
 from otel_timers.system.diagnostics import is_interruption
@@ -26,9 +27,10 @@ def in_task() -> bool:
 
 
 class CallStack(Stack):
-    __slots__ = ("_from_old_trees",)
+    __slots__ = ("_from_old_trees", "owner")
 
-    def __init__(self) -> None:
+    def __init__(self, owner: Any) -> None:
+        self.owner = owner  # the TimerStack, or None if that is a thread's own
         self.bottom = self.top = bottom = blank_call("")
         bottom.parent, bottom.node = bottom, TimerNode()
         bottom.start, bottom.end = -math.inf, None

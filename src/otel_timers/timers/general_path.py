@@ -23,19 +23,22 @@ def connect_core() -> None:
 
 
 def _open(timer: Call) -> TimerNode:
-    stack = _stack_given_to(timer)
-    if isinstance(timer.stack, CallStack):
-        # Other calls may still name this one as their parent, so a stored timer gets a new call.
-        call, notes = new_call(timer.name, stack), notes_of(timer)
-        if notes.reentries is None:
-            notes.reentries = []
-        node = call.__enter__()
-        notes.reentries.append(call)
-        return node
-    timer.notes = None
-    if stack is not None:
-        notes_of(timer).timer_stack = stack
-    return calls_of(stack or thread_stack()).open(timer)
+    stack = timer.stack
+    if type(stack) is not CallStack:
+        timer.notes = None
+        return calls_of(stack or thread_stack()).open(timer)
+    # A stored timer is entered again. Its own call serves once more, if nothing still needs it.
+    notes, is_mine = timer.notes or NO_NOTES, stack is getattr(hooks.local, "calls", None)
+    is_needed = timer.end is None or stack.open_under or notes.is_pausing
+    if is_mine and not is_needed and notes.reentries is None:
+        timer.stack = timer.notes = timer.end = None
+        return timer.__enter__()
+    call, notes = new_call(timer.name, stack.owner), notes_of(timer)
+    if notes.reentries is None:
+        notes.reentries = []
+    node = call.__enter__()
+    notes.reentries.append(call)
+    return node
 
 
 def _close(timer: Call, end: float, error: BaseException | None) -> None:
@@ -55,6 +58,5 @@ def _decorate(timer: Call, func: FuncT) -> FuncT:
 
 
 def _stack_given_to(timer: Call) -> TimerStack | None:
-    is_entered = isinstance(timer.stack, CallStack)
-    stack: TimerStack | None = (timer.notes or NO_NOTES).timer_stack if is_entered else timer.stack
+    stack: TimerStack | None = timer.stack.owner if type(timer.stack) is CallStack else timer.stack
     return stack

@@ -22,7 +22,7 @@ class TimerStack:
     __slots__ = ("_calls", "_source", "gauges", "metadata", "start_time")
 
     def __init__(self) -> None:
-        self._calls = CallStack()
+        self._calls = CallStack(self)
         self._source = Source()
         self.reset()
 

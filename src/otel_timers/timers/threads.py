@@ -64,7 +64,7 @@ def own_stack() -> TimerStack:
     if stack is None:
         stack = stack_with_account(ledger.open_account())
         calls = calls_of(stack)
-        calls.bottom.stats = statistics.of_this_thread()
+        calls.owner, calls.bottom.stats = None, statistics.of_this_thread()
         hooks.local = threads.stacks.local
         threads.stacks.add(stack)
         hooks.local.calls = calls
