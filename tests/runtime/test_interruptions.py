@@ -3,6 +3,7 @@
 import pytest
 
 from otel_timers.core import IS_NATIVE
+from support.programs import posix_only
 from support.spans import assert_profile_equals
 from support.trees import counts
 
@@ -77,3 +78,24 @@ def test_during_the_exit_hook_it_is_one_warning(programs, collector):
     assert result.warnings == [
         "otel-timers: a signal handler cut the last export short: TimeoutError"
     ]
+
+
+@posix_only
+def test_at_any_point_of_a_timed_function_no_timer_stays_open(programs):
+    source = """
+        def time_out(number, frame):
+            raise TimeoutError
+
+        signal.signal(signal.SIGALRM, time_out)
+        leaf = timed(int)
+        for _ in range(10):
+            leaf()
+        for _ in range(300):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.0004)
+                while True:
+                    leaf()
+            except TimeoutError:
+                assert len(get_timer_stack_for_thread(threading.current_thread()).stack) == 1
+    """
+    programs.run(source, OTEL_TIMERS_JSON=None).quiet()

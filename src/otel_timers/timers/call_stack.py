@@ -62,10 +62,10 @@ class CallStack(Stack):
             callback()
         call.stats = (outer or parent.stats or statistics.of_this_thread()).child(call.name)
         call.node = node = parent.node.get_child(call.name)
-        call.stack, call.parent, call.end = self, parent, None
         if booked_inside := (parent.notes or NO_NOTES).booked_inside:
             notes_of(call).booked_inside = booked_inside
         call.start = perf_counter()
+        call.stack, call.parent, call.end = self, parent, None
         return node
 
     def open(self, call: Call, *, is_resumed: bool = False) -> TimerNode:

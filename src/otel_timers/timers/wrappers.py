@@ -80,12 +80,13 @@ def _function(func: Function, name: str, stack: TimerStack | None) -> Function:
         timer = _timer_unless_compiled(name, stack)
         if timer is None:
             return func(*args, **kwargs)
-        timer.__enter__()  # `with`, spelled out: a fifth faster
-        try:
+        try:  # `with`, spelled out, so that a signal at either end cannot leave the timer open
+            timer.__enter__()
             result = func(*args, **kwargs)
-            timer.__exit__(None, None, None)  # in here, in case a signal cuts it short
+            timer.__exit__(None, None, None)
         except BaseException as error:
-            timer.__exit__(None, error, None)
+            if timer.stack is not stack:  # it has been entered
+                timer.__exit__(None, error, None)
             raise
         return result
 
