@@ -147,16 +147,21 @@ def test_a_renamed_span_takes_along_what_ran_inside_it(programs, mode):
     assert all(found[f"{route}/parse/query"] >= 0.009 * count for route, count in routes.items())
 
 
-def test_renaming_does_not_use_up_the_trees_paths(programs):
+def test_renaming_uses_up_neither_paths_nor_memory(programs):
     source = """
     provider.add_span_processor(TimerTreeProcessor())
-    for _ in range(11_000):
-        with span("GET") as current:
-            timed(int)()
-            current.update_name("GET /")
+    leaf = timed(int)
+    with span("serve"):
+        for number in range(11_000):
+            with span("GET") as current:
+                leaf()
+                current.update_name("home")
+            if number == 1000:
+                before = sys.getallocatedblocks()
+        assert sys.getallocatedblocks() - before < 20_000
     """
-    programs.run(PROVIDER + source).quiet()
-    assert counts(programs.tree()) == {"GET /": 11_000, "GET //int": 11_000}
+    programs.run(PROVIDER + source, OTEL_TIMERS_SPANS="none").quiet()
+    assert counts(programs.tree()) == {"serve": 1, "serve/home": 11_000, "serve/home/int": 11_000}
 
 
 def test_a_sampled_timer_keeps_its_name_so_that_totals_do_not_depend_on_sampling(programs):

@@ -83,7 +83,7 @@ class _Batch(list[float]):
         self.total, self.calls, self.histogram = total, calls, earlier
 
     def added_up(self) -> _Batch:
-        """Sorting first costs a third of finding each duration's bucket."""
+        """Sorting first is cheaper than finding each duration's bucket."""
         durations, found, start = sorted(self), {}, 0
         while start < len(durations):
             index = bisect_left(_TOPS, durations[start])
@@ -193,7 +193,7 @@ class Stack:
             siblings.discard(call)
 
 
-# A cheaper first question than `hooks.in_task`. Until asyncio is imported, it is whether it is.
+# A cheaper first question than `hooks.in_task`. `_in_task` swaps in asyncio's, once that is loaded.
 _loop_may_run: Callable[[], object] = partial(modules.get, "asyncio.events")
 
 

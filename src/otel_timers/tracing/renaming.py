@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
 from otel_timers.core import Call
 from otel_timers.timers.call import ancestry, notes_of
 from otel_timers.timers.statistics import PathStats
+from otel_timers.tree.document import Path
 from otel_timers.tree.nodes import TimerNode, remove_leaf, to_rows
 
 
@@ -21,51 +24,57 @@ def follow_name(call: Call, name: str) -> None:
     if notes.span_name in (None, name):
         return
     notes.span_name = name
-    stack, above, old = call.stack, call.parent.node, call.node
-    if (new := above.get_child(name)) is old:
-        return
-    nodes: list[TimerNode] = []
-    rows = to_rows(old, nodes)
-    paths = {old: tuple[str, ...]()}
-    for node, (parent, child_name, *_) in zip(nodes[1:], rows[1:], strict=True):
-        paths[node] = (*paths[nodes[parent]], child_name)
+    if (new := call.parent.node.get_child(name)) is not call.node:
+        move = _Move(call, new)
+        move.booked_calls()
+        move.open_calls(call.stats.outer.child(name))
+        move.remove_emptied_nodes()
 
-    def counterpart(node: TimerNode) -> TimerNode:
-        found = new
-        for part in paths[node]:
-            found = found.get_child(part)
+
+class _Move:
+    def __init__(self, call: Call, new: TimerNode) -> None:
+        self._call, self._old, self._new = call, call.node, new
+        self._open: list[Call] = call.stack.open_calls()
+        self._nodes: list[TimerNode] = []
+        self._rows = to_rows(self._old, self._nodes)
+        self._paths: dict[TimerNode, Path] = {self._old: ()}
+        for node, (parent, name, *_) in zip(self._nodes[1:], self._rows[1:], strict=True):
+            self._paths[node] = (*self._paths[self._nodes[parent]], name)
+
+    def booked_calls(self) -> None:
+        around = notes_of(self._call).booked_inside
+        for node, (total, count) in around[-1].copy().items():
+            if node in self._paths:
+                for changed, sign in ((node, -1), (self._counterpart(node), 1)):
+                    changed.total = max(0.0, changed.total + sign * total)
+                    changed.count += sign * count
+                    for booked in around:
+                        seconds, calls = booked.pop(changed, (0.0, 0))
+                        if sign > 0 or calls > count:  # or a long span would keep removed nodes
+                            booked[changed] = seconds + sign * total, calls + sign * count
+
+    def open_calls(self, stats: PathStats) -> None:
+        stack = self._call.stack
+        inside = [c for c in self._open if c.node in self._paths and self._call in ancestry(c)]
+        beside = [c for c in inside if c in stack.open_under.get(c.parent.node, ())]
+        for call in beside:
+            stack.remove_sibling(call)
+        for call in inside:
+            call.stats = reduce(
+                lambda outer, name: outer.child(name), self._paths[call.node], stats
+            )
+            call.node = self._counterpart(call.node)
+        for call in beside:
+            stack.add_sibling(call)
+
+    def remove_emptied_nodes(self) -> None:
+        above, in_use = self._call.parent.node, {call.node for call in self._open}
+        for node, (parent, *_) in reversed(list(zip(self._nodes, self._rows, strict=True))):
+            if not (node.count or node.children or node in in_use):
+                self._call.stack.open_under.pop(node, None)
+                remove_leaf(self._nodes[parent] if parent >= 0 else above, node)
+
+    def _counterpart(self, node: TimerNode) -> TimerNode:
+        found = reduce(lambda above, name: above.get_child(name), self._paths[node], self._new)
         found.is_parallel |= node.is_parallel
         return found
-
-    for node, (total, count) in notes.booked_inside[-1].copy().items():
-        if node in paths:
-            target = counterpart(node)
-            node.total, node.count = max(0.0, node.total - total), node.count - count
-            target.total, target.count = target.total + total, target.count + count
-            for booked in notes.booked_inside:
-                for key, sign in ((node, -1), (target, 1)):
-                    before = booked.get(key, (0.0, 0))
-                    booked[key] = before[0] + sign * total, before[1] + sign * count
-
-    open_calls = stack.open_calls()
-    inside = [c for c in open_calls if c.node in paths and call in ancestry(c)]
-    beside = [c for c in inside if c in stack.open_under.get(c.parent.node, ())]
-    for other in beside:
-        stack.remove_sibling(other)
-    stats: PathStats = call.stats.outer.child(name)
-    for other in inside:
-        other.stats = stats
-        for part in paths[other.node]:
-            other.stats = other.stats.child(part)
-        other.node = counterpart(other.node)
-    for other in beside:
-        stack.add_sibling(other)
-
-    in_use = {c.node for c in open_calls}
-    for node, (parent, child_name, *_) in reversed(list(zip(nodes, rows, strict=True))):
-        if not (node.count or node.children or node in in_use):
-            stack.open_under.pop(node, None)
-            if parent >= 0:
-                remove_leaf(nodes[parent], child_name)
-            elif old_name := next((n for n, c in above.children.copy().items() if c is old), None):
-                remove_leaf(above, old_name)

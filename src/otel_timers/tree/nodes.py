@@ -136,9 +136,11 @@ def source_of(node: TimerNode) -> Source:
     return node._tree
 
 
-def remove_leaf(parent: TimerNode, name: str) -> None:
-    del parent.children[name]
-    parent._tree.size -= 1
+def remove_leaf(parent: TimerNode, leaf: TimerNode) -> None:
+    for name, child in parent.children.copy().items():
+        if child is leaf:
+            del parent.children[name]
+            parent._tree.size -= 1
 
 
 def to_rows(root: TimerNode, nodes: list[TimerNode] | None = None) -> list[Row]:
