@@ -25,7 +25,7 @@ _NO_WORKERS = WorkersReading(NO_TOTALS, {}, {}, [], None, 0)
 # A snapshot takes time in proportion to its rows. So that this stays a small share of a core,
 # snapshots of many rows are taken less often.
 _MANY_ROWS = 1000
-_SECONDS_FOR_EACH_ROW = 0.003
+_SECONDS_FOR_EACH_ROW = 0.005
 
 
 class Recorder:

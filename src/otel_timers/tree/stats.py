@@ -23,9 +23,9 @@ class Stats(NamedTuple):
     histogram: Histogram = EMPTY
 
     def plus(self, other: Stats) -> Stats:
-        longer = other if other.max > self.max else self
+        _, _, longest, start, _ = other if other.max > self.max else self
         both = add(self.histogram, other.histogram)
-        return Stats(self.total + other.total, self.calls + other.calls, *longer[2:4], both)
+        return Stats(self.total + other.total, self.calls + other.calls, longest, start, both)
 
     def percentile(self, percent: int) -> float:
         return min(percentile(self.histogram, percent), self.max)
@@ -38,7 +38,7 @@ Paths = Mapping[Path, Stats]
 def to_columns(stats: Stats) -> tuple[object, ...]:
     """For JSON. A microsecond is enough to find the longest call in a log or a trace."""
     total, calls, longest, start, buckets = stats
-    return total, calls, longest, round(start, 6), list(buckets), list(buckets.values())
+    return total, calls, longest, round(start, 6), tuple(buckets), tuple(buckets.values())
 
 
 def from_columns(
