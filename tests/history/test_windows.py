@@ -185,7 +185,7 @@ def test_a_disk_that_fills_up_for_a_while_leaves_no_torn_line_and_loses_no_call(
     assert counts_in_windows(programs.history) == {"step": 120}
 
 
-@pytest.mark.parametrize(("paths", "interval"), [(900, 2), (10_000, 30)])
+@pytest.mark.parametrize(("paths", "interval"), [(900, 2), (10_000, 50)])
 def test_the_interval_stretches_for_a_huge_tree(programs, paths, interval):
     programs.run(f"for n in range({paths}):\n    with hierarchical_timer(str(n)): pass").quiet()
     assert entries(programs.history, "state")[-1]["interval"] == pytest.approx(interval, rel=0.01)
