@@ -50,7 +50,9 @@ def test_both_give_the_same_trees_statistics_and_paths_for_random_programs(progr
 @posix_only
 def test_the_c_core_leaks_no_reference(programs):
     (growth,) = exercise(programs, "c", "leaks")
-    assert max(map(abs, json.loads(growth))) < 250  # one in each program would make 300
+    blocks, *others = json.loads(growth)
+    opcode_caches = 400 if sys.version_info < (3, 11) else 0  # made at a function's 1,024th call
+    assert max(blocks - opcode_caches, *map(abs, others)) < 250  # one in each program makes 300
 
 
 @posix_only

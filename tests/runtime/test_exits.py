@@ -57,7 +57,7 @@ def test_timers_never_closed_end_innermost_first(programs, collector):
     assert_finished(programs, collector)
     spans = dict(timeline(collector.spans))
     assert spans["main/step"].attributes["timers.unfinished"] is True
-    order = [span.name for span in collector.spans]
+    order = [span.name for _, span in timeline(collector.spans)]
     assert order.index("step") < order.index("main")
 
 
