@@ -26,7 +26,7 @@ def patch_mlagents() -> None:
     legacy = sys.modules.get(_LEGACY)
     sys.modules[_LEGACY] = ours
     if legacy is not None and legacy is not ours:
-        _rebind(legacy, ours, [*ours.__all__, *NAMES])
+        _rebind(legacy, ours)
     if _PACKAGE in sys.modules:
         vars(sys.modules[_PACKAGE])["timers"] = ours
     elif legacy is not ours:
@@ -42,9 +42,10 @@ def python_path_with_bootstrap() -> str:
     return os.pathsep.join(filter(None, [_BOOTSTRAP, current]))
 
 
-def _rebind(legacy: ModuleType, ours: ModuleType, names: list[str]) -> None:
+def _rebind(legacy: ModuleType, ours: ModuleType) -> None:
     """Replace what modules have already imported. Legacy's own wrappers then call us too."""
-    shared = [name for name in names if not isinstance(getattr(legacy, name, ""), str)]
+    shared = [name for name in ours.__all__ if callable(getattr(legacy, name, None))]
+    shared += [name for name in NAMES if hasattr(legacy, name)]
     swaps = [(getattr(legacy, name), getattr(ours, name)) for name in shared]
     replacements = {id(original): replacement for original, replacement in swaps}
     for module in [legacy, *sys.modules.copy().values()]:

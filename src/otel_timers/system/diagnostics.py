@@ -15,10 +15,11 @@ def warn(message: str) -> None:
     """Goes to the program's log handlers or, as `logging` does without any, to standard error."""
     try:
         from otel_timers.system.streams import Unbuffered, is_stuck
-    except (ImportError, OSError):  # no run has imported it, and the program's files are used up
+    except (ImportError, OSError):  # the program has no file descriptor left to import with
         return
     line = "otel-timers: " + " ".join(message.splitlines())
-    logging = sys.modules.get("logging")  # a program that has not imported it has no handlers
+    # Until `logging` is fully imported, which its `shutdown` shows, the program has no handlers.
+    logging = sys.modules.get("logging")
     logger = logging.getLogger("otel_timers") if logging and hasattr(logging, "shutdown") else None
     if logging and logger and logger.hasHandlers():
         handlers = logger.handlers + logging.root.handlers

@@ -1,7 +1,7 @@
 """`typing.NamedTuple`, for the modules that `import otel_timers` loads.
 
 The real one compiles every annotation, and from Python 3.14 imports `annotationlib` to do so.
-That would make the import a fifth slower.
+There, that would make our import about a fifth slower.
 """
 
 from collections import namedtuple

@@ -1,1 +1,1 @@
-"""The `mlagents_envs.timers` API. Each call is booked twice: in a tree, and in path statistics."""
+"""The `mlagents_envs.timers` API. Each call goes into a tree, and into path statistics."""

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from time import perf_counter
 from typing import Any
 
-from otel_timers.core import Call, Stack
+from otel_timers.core import Call, Stack, hooks
 from otel_timers.system.diagnostics import is_interruption
 from otel_timers.timers.call import NO_NOTES, ancestry, blank_call, book, notes_of, span_of
 from otel_timers.timers.statistics import PathStats, statistics
@@ -70,7 +70,8 @@ class CallStack(Stack):
 
     def open(self, call: Call, *, is_resumed: bool = False) -> TimerNode:
         """Open any call. The core has a short path for the common cases."""
-        follows_context = watch.span_trees or in_task()  # spans do too, and not the thread
+        # Spans, like tasks, nest by their context and not by their thread.
+        follows_context = watch.span_trees or in_task()
         parent = self.current() if follows_context else self.top
         for call_of_current_span in watch.span_trees:
             parent = call_of_current_span(parent)
@@ -83,10 +84,10 @@ class CallStack(Stack):
             self.top = call
         if is_early := call.stats.to_show > 0:
             call.stats.to_show -= 1
-        if (is_early or call.start > watch.due) and watch.observer is not None:
+        if (is_early or call.start > hooks.due) and watch.observer is not None:
             try:
                 watch.observer.opened(call)
-                if call.start > watch.due:
+                if call.start > hooks.due:
                     watch.refresh()
             except BaseException as error:
                 if not absorb(error):

@@ -53,9 +53,7 @@ threads = Threads()
 
 def thread_stack() -> TimerStack:
     """The stack for timers that are given none."""
-    if threads.redirect is not None:
-        return threads.redirect()
-    return getattr(hooks.local, "value", None) or own_stack()
+    return own_stack() if threads.redirect is None else threads.redirect()
 
 
 def own_stack() -> TimerStack:

@@ -1,7 +1,7 @@
 """Which calls leave the short path, and who is told of them.
 
 Nobody is told of most calls, which is what makes them cheap. The observer sees the opening of
-each path's first calls and of any call after `watch.due`, and the closing of calls that have a
+each path's first calls and of any call after `hooks.due`, and the closing of calls that have a
 span, failed, or were slow.
 """
 
@@ -45,7 +45,7 @@ class Watch:
     The process (`runtime/process.py`) is the owner, and sets the observer and the callbacks.
     """
 
-    __slots__ = ("_is_redirected", "due", "observer", "on_new_stack", "on_next_call", "span_trees")
+    __slots__ = ("_is_redirected", "observer", "on_new_stack", "on_next_call", "span_trees")
 
     def __init__(self) -> None:
         self._is_redirected = False
@@ -83,10 +83,9 @@ class Watch:
 
     def refresh(self) -> None:
         if self.span_trees or self._is_redirected or self.on_next_call:
-            due = -math.inf
+            hooks.due = -math.inf
         else:
-            due = observer.due if (observer := self.observer) else math.inf
-        self.due = hooks.due = due
+            hooks.due = observer.due if (observer := self.observer) else math.inf
 
 
 def _same_call(call: Call) -> Call:

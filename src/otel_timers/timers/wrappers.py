@@ -19,7 +19,7 @@ from otel_timers.timers.stack import TimerStack
 
 Function = Callable[..., Any]
 
-# As in `inspect`, which takes longer to import than this whole package.
+# Flags of code objects. `inspect` has them too, but is slow to import.
 _GENERATOR, _COROUTINE, _ITERABLE_COROUTINE, _ASYNC_GENERATOR = 0x20, 0x80, 0x100, 0x200
 
 
@@ -34,6 +34,7 @@ def hierarchical_timer(name: str, timer_stack: TimerStack | None = None) -> Call
 
 @as_factory
 def _timer_unless_compiled(name: str, timer_stack: TimerStack | None = None) -> Call | None:
+    """For the wrappers. In compiled code it gives None, and they call the function directly."""
     return new_call(name, timer_stack)
 
 

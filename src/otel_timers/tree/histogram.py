@@ -28,7 +28,7 @@ def add(one: Histogram, other: Histogram) -> Histogram:
 
 
 def percentile(histogram: Histogram, percent: int) -> float:
-    """The middle of the bucket that has the call of that rank, so at most 4.4 % from that call."""
+    """The middle of the bucket that has the call of that rank, so within 4.5 % of that call."""
     left = percent * sum(histogram.values())
     for bucket in sorted(histogram):
         left -= 100 * histogram[bucket]
